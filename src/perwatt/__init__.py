@@ -1,0 +1,29 @@
+"""What a computation costs in energy, and how to make it cost less.
+
+Names load on first use, so that `import perwatt` costs no NumPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from perwatt.errors import PerwattError as PerwattError
+    from perwatt.work import Work as Work
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "PerwattError": "errors",
+    "Work": "work",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'perwatt' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"perwatt.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "__version__"]

@@ -1,0 +1,3 @@
+from perwatt.cli import main
+
+main(prog_name="perwatt")

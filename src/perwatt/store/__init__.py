@@ -1,0 +1,1 @@
+"""What perwatt keeps on disk."""

@@ -1,0 +1,79 @@
+"""Quantities as people type and read them. Inside perwatt every value is an SI float."""
+
+import math
+import re
+
+from perwatt.errors import InputError
+
+_DECIMAL = {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15, "E": 1e18}
+_SMALL = {"m": 1e-3, "µ": 1e-6, "n": 1e-9, "p": 1e-12}
+_BINARY = {f"{letter}i": 1024.0 ** (power + 1) for power, letter in enumerate("KMGTPE")}
+
+
+def _spellings(prefixes: dict[str, float], units: dict[str, float]) -> dict[str, float]:
+    return {p + u: scale * size for p, scale in prefixes.items() for u, size in units.items()}
+
+
+_LARGE = _DECIMAL | {"K": 1e3}
+_FINE = _SMALL | {"u": 1e-6, "\N{GREEK SMALL LETTER MU}": 1e-6}
+
+# For each SI unit: an example for messages, and every accepted spelling with its size.
+_UNITS: dict[str, tuple[str, dict[str, float]]] = {
+    "W": ("1.2 kW", _spellings(_LARGE | _FINE, {"W": 1})),
+    "J": ("40 kWh", _spellings(_LARGE | _FINE, {"J": 1, "Wh": 3600})),
+    "s": ("90 min", _spellings(_FINE, {"s": 1}) | {"s": 1, "min": 60, "h": 3600, "d": 86400}),
+    "Hz": ("2.9 GHz", _spellings(_LARGE, {"Hz": 1})),
+    "B": ("64 GiB", _spellings(_DECIMAL | _BINARY, {"B": 1})),
+    "B/s": (
+        "85 GB/s",
+        _spellings(_DECIMAL | _BINARY, {"B/s": 1})
+        | _spellings(_LARGE, {"bit/s": 1 / 8, "b/s": 1 / 8, "bps": 1 / 8}),
+    ),
+    "flop/s": ("515 Gflop/s", _spellings(_LARGE, {"flop/s": 1, "flops": 1})),
+}
+
+_QUANTITY = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(\S*)")
+_FLOPS = re.compile(r"flop(/s|s)$", re.IGNORECASE)
+
+
+def parse(text: str, unit: str) -> float:
+    """The SI value of `text`, such as "1.2 MW", which must be a quantity in `unit`."""
+    example, spellings = _UNITS[unit]
+    if "," in text:
+        raise InputError(
+            f"{text!r} is ambiguous: a comma may mark decimals or thousands. "
+            f"Write it with a point and no separators, as in '{example}'."
+        )
+    match = _QUANTITY.fullmatch(text.strip().replace("_", ""))
+    if not match:
+        raise InputError(f"{text!r} is not a number with a unit. Write it as in '{example}'.")
+    spelling = _FLOPS.sub(lambda found: found[0].lower(), match[2])
+    if spelling == "KB" and unit == "B":
+        raise InputError(f"{text!r} is ambiguous. Write 'kB' for 1000 bytes or 'KiB' for 1024.")
+    if spelling not in spellings:
+        fault = f"{spelling!r} does not convert to {unit}" if spelling else "the unit is missing"
+        raise InputError(f"In {text!r}, {fault}. Write it as in '{example}'.")
+    value = float(match[1]) * spellings[spelling]
+    if not math.isfinite(value):
+        raise InputError(f"{text!r} is too large to be a quantity in {unit}.")
+    return value
+
+
+def show(value: float | None, unit: str, digits: int = 3, *, binary: bool = False) -> str:
+    """`value` with an SI (or binary) prefix and `digits` significant digits."""
+    if value is None:
+        return "unknown"
+    if value == 0:
+        return f"0 {unit}"
+    if unit == "s" and abs(value) >= 1:
+        prefixes = {"": 1.0}
+    else:
+        prefixes = {"": 1.0} | _BINARY if binary else _DECIMAL | _SMALL
+    size = abs(value) if binary else float(f"{abs(value):.{digits}g}")
+    by_scale = sorted(prefixes.items(), key=lambda item: item[1], reverse=True)
+    prefix, scale = next((item for item in by_scale if item[1] <= size), by_scale[-1])
+    decimals = max(0, digits - 1 - math.floor(math.log10(size / scale) + 1e-12))
+    number = f"{value / scale:.{decimals}f}"
+    if binary and decimals:
+        number = number.rstrip("0").rstrip(".")
+    return f"{number} {prefix}{unit}"
