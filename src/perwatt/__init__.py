@@ -8,12 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from perwatt.errors import PerwattError as PerwattError
+    from perwatt.machine.description import Machine as Machine
+    from perwatt.machine.load import load_machine as load_machine
+    from perwatt.meter.region import measure as measure
+    from perwatt.reading import Reading as Reading
     from perwatt.work import Work as Work
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "PerwattError": "errors",
+    "Machine": "machine.description",
+    "load_machine": "machine.load",
+    "measure": "meter.region",
+    "Reading": "reading",
     "Work": "work",
 }
 
