@@ -33,6 +33,10 @@ class HostCpu:
     def virtual(self) -> bool:
         return "hypervisor" in self.flags
 
+    @property
+    def arm(self) -> bool:
+        return "asimd" in self.flags
+
 
 def host_caches() -> tuple[Cache, ...]:
     """The first processor's data caches, innermost first; empty where sysfs lists none."""
