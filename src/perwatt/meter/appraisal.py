@@ -1,0 +1,203 @@
+"""One sensor's totals over a span, turned into a part with an interval and warnings."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from perwatt.meter.sensors.protocol import Spec
+from perwatt.meter.span import Snapshot, Span, steps
+from perwatt.reading import Part, Trace
+from perwatt.units import show
+
+_FEW_UPDATES = 5
+_FROZEN_S = 5.0  # a counter that stands still for longer has stopped
+_NOTABLE_GAP = 0.01  # of the span
+_DISAGREEMENT = 0.1  # between counter and integrated power, beyond what sampling explains
+_UPDATES_PER_STEP = 5  # in a trace drawn from a counter, which would otherwise be a comb
+
+
+class Appraisal:
+    """`part` is None when the sensor gave nothing usable, and `fault` then says why."""
+
+    def __init__(self, spec: Spec, index: int, span: Span, points: Sequence[Snapshot]) -> None:
+        self.spec, self._index, self._span, self._points = spec, index, span, points
+        self._tally = tally = span.tallies[index]
+        self.warnings: list[str] = []
+        self.complete = True
+        self.fault = ""
+
+        self._counter_blind_s = tally.counter_blind_s
+        if tally.still_s > _FROZEN_S:
+            self._counter_blind_s = max(tally.counter_blind_s, min(tally.still_s, span.time_s))
+        self._has_counter = tally.counted_j > 0 and self._counter_blind_s < span.time_s
+        self._has_power = tally.integrated_j > 0
+        self._details: dict[str, Any] = dict(spec.details)
+        if self._has_power:
+            read = tally.counter_blind_s < span.time_s * (1 - _NOTABLE_GAP)
+            self._details["counter_energy_j"] = max(tally.counted_j, 0.0) if read else None
+            self._details["integrated_energy_j"] = tally.integrated_j
+        self.part = self._appraise()
+
+    def _appraise(self) -> Part | None:
+        spec, span, tally = self.spec, self._span, self._tally
+        stretch_s = span.time_s / span.stretches
+        if stretch_s < spec.update_s * (1 if self._has_counter else 2) and self._unresolved():
+            return self._too_short()
+        slack_s = _NOTABLE_GAP * span.time_s
+        if self._has_counter and not (
+            self._has_power and self._counter_blind_s > tally.power_blind_s + slack_s
+        ):
+            return self._from_counter()
+        if self._has_power:
+            if self._details["counter_energy_j"] is not None:
+                self.warnings.append(
+                    f"The energy counter of {spec.name} stopped or fell back, "
+                    "so its power was integrated instead."
+                )
+            return self._from_power()
+        if stretch_s < 2 * spec.update_s:
+            self.fault = "the span is shorter than the sensor's update"
+        elif tally.drops:
+            self.fault = "its counter fell back"
+        elif tally.counter_blind_s > slack_s:
+            self.fault = "its sensor could not be read"
+        else:
+            self.fault = "its counter did not advance"
+        return None
+
+    def _unresolved(self) -> bool:
+        """Whether the latest power says as much about a short span as the counter does."""
+        tally, span = self._tally, self._span
+        covered_s = span.time_s + span.stretches * self.spec.update_s
+        return tally.power_w > 0 and tally.counted_j <= 2 * tally.power_w * covered_s
+
+    def _too_short(self) -> Part:
+        spec, tally, time_s = self.spec, self._tally, self._span.time_s
+        self.warnings.append(
+            f"The span is too short for {spec.name}, which updates every "
+            f"{show(spec.update_s, 's')}, so it is estimated from its latest power. "
+            "Repeat the work for a second or more."
+        )
+        if self._has_power and abs(tally.power_blind_s) < _NOTABLE_GAP * time_s:
+            energy_j = tally.integrated_j
+        elif self._has_counter and time_s > _FEW_UPDATES * spec.update_s:
+            energy_j = tally.counted_j  # many stretches, which caught their share of the updates
+        else:
+            energy_j = tally.power_w * time_s
+        high_j = max(2 * energy_j, (spec.rated_w or 0.0) * time_s)
+        return self._part(energy_j, 0.0, high_j, Trace((time_s,), (energy_j / time_s,)), False)
+
+    def _from_counter(self) -> Part:
+        spec, tally = self.spec, self._tally
+        energy_j = self._within_span(tally.counted_j, self._counter_blind_s)
+        error_j = self._edge_error(energy_j, spec.update_s)
+        below, above = error_j + max(tally.impossible_j, 0.0), error_j + tally.hidden_j
+        if tally.drops > 0:
+            self.warnings.append(
+                f"The counter of {spec.name} fell back by an amount that no wrap explains. "
+                "That step was left out."
+            )
+        if tally.impossible_j > 0:
+            self.warnings.append(
+                f"The counter of {spec.name} jumped by {show(tally.impossible_j, 'J')}, "
+                "faster than the part can draw. Distrust this reading."
+            )
+        if tally.hidden_j > 0:
+            self.complete = False
+            self.warnings.append(
+                f"A gap in sampling was long enough to hide a wrap of the counter of {spec.name}, "
+                "so its energy may be too low. Was the process stopped, or did one call hold "
+                "Python's interpreter lock?"
+            )
+        if self._has_power and not tally.sparse_s and abs(tally.power_blind_s) < spec.update_s:
+            excess_j = tally.integrated_j - energy_j
+            explained_j = error_j + self._sampling_error(tally.integrated_j)
+            if abs(excess_j) > _DISAGREEMENT * max(energy_j, tally.integrated_j) + explained_j:
+                below, above = max(below, -excess_j), max(above, excess_j)
+                self.warnings.append(
+                    f"The energy counter of {spec.name} ({show(energy_j, 'J')}) and its integrated "
+                    f"power ({show(tally.integrated_j, 'J')}) disagree. The counter is used, and "
+                    "the interval holds both."
+                )
+        return self._measured(energy_j, below, above, self._counter_blind_s)
+
+    def _from_power(self) -> Part:
+        tally = self._tally
+        energy_j = self._within_span(tally.integrated_j, tally.power_blind_s)
+        error_j = self._edge_error(energy_j, self.spec.update_s) + self._sampling_error(energy_j)
+        if tally.sparse_s:
+            error_j += tally.sparse_s * self._power_w(energy_j)
+            self.warnings.append(
+                f"A gap in sampling left {show(tally.sparse_s, 's')} of the power of "
+                f"{self.spec.name} to be interpolated."
+            )
+        return self._measured(energy_j, error_j, error_j, tally.power_blind_s)
+
+    def _within_span(self, energy_j: float, blind_s: float) -> float:
+        """Blind time is negative when the first read failed and an earlier one stood in for it."""
+        return energy_j * self._span.time_s / (self._span.time_s - min(blind_s, 0.0))
+
+    def _power_w(self, energy_j: float) -> float:
+        return max(energy_j / self._span.time_s, self._tally.power_w)
+
+    def _edge_error(self, energy_j: float, lag_s: float) -> float:
+        """The value at each end of a stretch is up to `lag_s` old."""
+        return self._power_w(energy_j) * lag_s * math.sqrt(self._span.stretches)
+
+    def _sampling_error(self, energy_j: float) -> float:
+        """Two standard errors of the trapezoid rule, and the lag of an averaged power."""
+        if self._tally.variance_j2 <= 0:
+            return 0.0  # neither costs anything while the power is steady
+        lag_j = self._edge_error(energy_j, self.spec.window_s / 2)
+        return 2 * math.sqrt(self._tally.variance_j2) + lag_j
+
+    def _measured(self, energy_j: float, below_j: float, above_j: float, blind_s: float) -> Part:
+        spec, span = self.spec, self._span
+        seen_w = energy_j / max(span.time_s - blind_s, spec.update_s, 1e-9)
+        unseen_j = abs(blind_s) * max(seen_w, spec.rated_w or 0.0)
+        if blind_s > _NOTABLE_GAP * span.time_s + spec.update_s:
+            self.complete = False
+            self.warnings.append(
+                f"{spec.name} has a gap of {show(blind_s, 's')} without usable values. "
+                "Its energy in that time is missing from the total."
+            )
+        if span.time_s / span.stretches < _FEW_UPDATES * spec.update_s:
+            self.warnings.append(
+                f"The span holds fewer than {_FEW_UPDATES} updates of {spec.name}. "
+                "Repeat the work for a second or more."
+            )
+        low_j = max(energy_j - below_j - (unseen_j if blind_s < 0 else 0.0), 0.0) * (1 - spec.gain)
+        high_j = (energy_j + above_j + unseen_j) * (1 + spec.gain)
+        return self._part(energy_j, low_j, high_j, self._trace(), True)
+
+    def _trace(self) -> Trace:
+        shortest_s = 0.0 if self._has_power else _UPDATES_PER_STEP * self.spec.update_s
+        pieces = steps(self._points, shortest_s)
+        watts = []
+        for _, step in pieces:
+            tally = step.tallies[self._index]
+            energy_j, blind_s = (
+                (tally.integrated_j, tally.power_blind_s)
+                if self._has_power
+                else (tally.counted_j, tally.counter_blind_s)
+            )
+            seen = energy_j > 0 and blind_s < step.time_s
+            watts.append(energy_j / (step.time_s - blind_s) if seen else None)
+        return Trace(tuple(end for end, _ in pieces), tuple(watts))
+
+    def _part(self, energy: float, low: float, high: float, trace: Trace, measured: bool) -> Part:
+        spec = self.spec
+        share = self._span.job_share if spec.job_share is None else spec.job_share
+        return Part(
+            spec.name,
+            "measured" if measured else "estimated",
+            energy,
+            low,
+            high,
+            job_energy_j=energy * share,
+            source=spec.source,
+            covers=spec.covers,
+            shared=spec.shared,
+            details=self._details,
+            trace=trace,
+        )

@@ -1,0 +1,149 @@
+"""`pw.measure`: the energy of a block or a function."""
+
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast, overload
+
+from perwatt.errors import InputError, PerwattError
+from perwatt.meter.gpu_queue import wait_for_gpus
+from perwatt.meter.ledger import Overlap, ledger
+from perwatt.meter.sampler import FINEST_PERIOD_S, Meter, Window
+from perwatt.meter.sensors.visible import VARIABLES
+from perwatt.reading import Reading
+from perwatt.units import parse
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SETTINGS = ("PERWATT_SYSFS", *VARIABLES)
+
+
+class Region:
+    """A context manager and a decorator. Make one with `measure`."""
+
+    def __init__(
+        self, name: str | None, period_s: float | None, store: bool, sync: bool, meter: Meter | None
+    ) -> None:
+        self.name = name
+        self.period_s, self.store, self.sync, self.meter = period_s, store, sync, meter
+        self._blocks: list[_Visit] = []
+        self._latest: _Visit | None = None
+
+    @property
+    def reading(self) -> Reading:
+        """The reading of the block or call that ended last."""
+        if self._latest is None:
+            raise PerwattError(f"Region {self.name!r} has no reading until it has ended.")
+        return self._latest.reading
+
+    def __enter__(self) -> Self:
+        self._blocks.append(_Visit(self, self.name or "region").__enter__())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        # One region may be open in several threads, and a generator may end in another thread.
+        blocks, thread = self._blocks[::-1], threading.get_ident()
+        visit = next((visit for visit in blocks if visit.thread == thread), blocks[0])
+        self._blocks.remove(visit)
+        visit.__exit__()
+
+    def __call__(self, function: F) -> F:
+        """Meter every call. The region is the result's attribute `region`."""
+        name = self.name or getattr(function, "__qualname__", "region")
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with _Visit(self, name):
+                return function(*args, **kwargs)
+
+        async def wait(*args: Any, **kwargs: Any) -> Any:
+            with _Visit(self, name):
+                return await function(*args, **kwargs)
+
+        def iterate(*args: Any, **kwargs: Any) -> Any:
+            with _Visit(self, name):
+                return (yield from function(*args, **kwargs))
+
+        if inspect.isasyncgenfunction(function):
+            raise InputError(f"Cannot decorate {name}: put `with pw.measure(...)` inside it.")
+        wrapper: Any = call
+        if inspect.iscoroutinefunction(function):
+            wrapper = wait
+        elif inspect.isgeneratorfunction(function):
+            wrapper = iterate
+        functools.update_wrapper(wrapper, function).region = self  # type: ignore[attr-defined]
+        return cast(F, wrapper)
+
+
+class _Visit:
+    """One pass through a region. Its reading is worked out only if someone asks."""
+
+    _window: Window
+    _overlap: Overlap | None
+
+    def __init__(self, region: Region, name: str) -> None:
+        self._region, self._name = region, name
+        self._meter = region.meter or _meter_for(tuple(map(os.environ.get, _SETTINGS)))
+        self.thread = threading.get_ident()
+
+    def __enter__(self) -> Self:
+        region, meter = self._region, self._meter
+        if region.sync:
+            wait_for_gpus(expected=meter.has_gpu)
+        self._window = meter.open(region.period_s)
+        self._overlap = ledger.enter(self._name, meter, self._window) if region.store else None
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            if self._region.sync:
+                wait_for_gpus(expected=self._meter.has_gpu)
+        finally:
+            self._meter.close(self._window)
+            self._region._latest = self
+            if self._overlap:
+                ledger.leave(self._name, self._meter, self._window, self._overlap)
+
+    @functools.cached_property
+    def reading(self) -> Reading:
+        return self._window.reading()
+
+
+@functools.lru_cache(maxsize=8)
+def _meter_for(settings: tuple[str | None, ...]) -> Meter:
+    """One meter for the process, and another if the program changes which sensors apply."""
+    return Meter()
+
+
+@overload
+def measure(name: F) -> F: ...
+@overload
+def measure(
+    name: str | None = None,
+    *,
+    period: float | str | None = None,
+    store: bool = True,
+    sync: bool = True,
+    meter: Meter | None = None,
+) -> Region: ...
+def measure(
+    name: Any = None,
+    *,
+    period: float | str | None = None,
+    store: bool = True,
+    sync: bool = True,
+    meter: Meter | None = None,
+) -> Any:
+    """A region to meter, as `with measure("solve") as region:` or `@measure("solve")`.
+
+    `period` asks for a sample every so many seconds, or as in "20ms", for a finer trace.
+    `store` keeps the region among the stored runs. `sync` waits for queued GPU work at both ends.
+    `meter` replaces this node's sensors.
+    """
+    period_s = parse(period, "s") if isinstance(period, str) else period
+    if period_s is not None and not FINEST_PERIOD_S <= period_s <= 3600:
+        raise InputError(f"The period {period!r} is not between 5 ms and an hour.")
+    if callable(name):
+        return Region(None, period_s, store, sync, meter)(name)
+    return Region(None if name is None else str(name), period_s, store, sync, meter)

@@ -1,0 +1,155 @@
+"""The meter: sensors polled in the background for as long as a window is open."""
+
+import os
+import signal
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from perwatt.meter import sensors
+from perwatt.meter.accounting import account
+from perwatt.meter.bank import Bank
+from perwatt.meter.cpu_time import cpu_seconds
+from perwatt.meter.sensors.protocol import Sensor, Survey
+from perwatt.meter.span import Snapshot, Span
+from perwatt.reading import Reading
+
+PERIOD_S = 0.1
+FINEST_PERIOD_S = 0.005
+TRACE_POINTS = 512
+
+_CPU_BUDGET = 0.003  # of one core, held by polling costly sensors less often
+_SLOWEST_PERIOD_S = 10.0
+_LINGER_S = 1.0  # an idle thread waits this long for the next window
+
+
+class Window:
+    """A stretch of metered time. However long it gets, it keeps at most `TRACE_POINTS`."""
+
+    def __init__(self, bank: Bank, start: Snapshot, period_s: float | None = None) -> None:
+        self.bank = bank
+        self.period_s = period_s
+        self.points = [start]
+        self.started_at = time.time()
+        self._spacing_s = 0.0
+
+    def add(self, point: Snapshot) -> None:
+        if point.time_s - self.points[-1].time_s < self._spacing_s:
+            return
+        self.points.append(point)
+        if len(self.points) >= TRACE_POINTS:
+            self.points = self.points[::2]
+            self._spacing_s = (point.time_s - self.points[0].time_s) / len(self.points)
+
+    def reading(self, *, children_only: bool = False) -> Reading:
+        """The reading of a closed window. With `children_only`, this process is not the job."""
+        span = Span.between(self.points[0], self.points[-1], children_only=children_only)
+        return account(self.bank, span, self.points, self.started_at)
+
+
+class Meter:
+    """Windows may overlap, and may be opened and closed by any thread."""
+
+    def __init__(self, survey: Survey | None = None) -> None:
+        self.bank = Bank(sensors.survey() if survey is None else survey)
+        self.has_gpu = self.bank.survey.has_gpu
+        self._reads = [sensor.read for sensor in self.bank.survey.sensors]
+        self._start_afresh()
+        _meters.add(self)
+
+    def _start_afresh(self) -> None:
+        self._windows: set[Window] = set()
+        self._wake = threading.Event()
+        self._polling = False
+        self._closed_at = 0.0
+
+    def open(self, period_s: float | None = None) -> Window:
+        """Start a window. It is sampled every `period_s`, if given, whatever that costs."""
+        with _lock:
+            if not self._polling:
+                with suppress(RuntimeError):  # at shutdown, or out of threads: the ends must do
+                    threading.Thread(target=self._poll, name="perwatt", daemon=True).start()
+                    self._polling = True
+            # Slow sensors are read outermost at both ends, so they delay neither quick ones
+            # nor the clock.
+            samples = [read() for read in reversed(self._reads)][::-1]
+            cpu = cpu_seconds()
+            now = time.monotonic()
+            window = Window(self.bank, Snapshot(now, *cpu, self.bank.add(now, samples)), period_s)
+            self._windows.add(window)
+            if period_s:
+                self._wake.set()
+        return window
+
+    def close(self, window: Window) -> None:
+        with _lock:
+            self._windows.discard(window)
+            window.points.append(end := self._snapshot())
+            self._closed_at = end.time_s
+
+    def _snapshot(self) -> Snapshot:
+        now = time.monotonic()
+        return Snapshot(now, *cpu_seconds(), self.bank.add(now, [read() for read in self._reads]))
+
+    def _poll(self) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        cost_s = 0.0
+        while True:
+            began = time.thread_time()
+            with _lock:
+                if not self._windows and time.monotonic() - self._closed_at > _LINGER_S:
+                    self._polling = False
+                    return
+                period_s = self._period_s(cost_s)
+                self._wake.clear()
+            if self._wake.wait(period_s):
+                continue
+            with _lock:
+                if self._windows:
+                    point = self._snapshot()
+                    for window in self._windows:
+                        window.add(point)
+            cost_s += (time.thread_time() - began - cost_s) / 4
+
+    def _period_s(self, cost_s: float) -> float:
+        affordable_s = min(max(PERIOD_S, cost_s / _CPU_BUDGET), _SLOWEST_PERIOD_S)
+        asked_s = min((w.period_s or affordable_s for w in self._windows), default=affordable_s)
+        return max(min(asked_s, self.bank.longest_period_s()), FINEST_PERIOD_S)
+
+
+def replay(
+    recorded: Iterable[Sensor], times_s: Sequence[float], busy_cpu_s: Sequence[float] | None = None
+) -> Reading:
+    """The reading that the sensors give when read once at each time, without waiting.
+
+    `busy_cpu_s` is the CPU time that the job, alone on its node, had used by each time.
+    """
+    bank = Bank(Survey(list(recorded)))
+    points = (
+        Snapshot(now, busy, busy, 0.0, bank.add(now, [s.read() for s in bank.survey.sensors]))
+        for now, busy in zip(times_s, busy_cpu_s or [0.0] * len(times_s), strict=True)
+    )
+    window = Window(bank, next(points))
+    for _, point in zip(times_s[2:], points, strict=False):
+        window.add(point)
+    window.points.append(next(points))
+    return window.reading()
+
+
+def _after_fork_in_child() -> None:
+    global _lock
+    _lock = threading.RLock()
+    for meter in _meters:
+        meter._start_afresh()
+
+
+# One lock for all meters, held across a fork so that no driver is copied in the middle of a read.
+_lock = threading.RLock()
+_meters: weakref.WeakSet[Meter] = weakref.WeakSet()
+os.register_at_fork(
+    before=lambda: _lock.acquire(),
+    after_in_parent=lambda: _lock.release(),
+    after_in_child=_after_fork_in_child,
+)

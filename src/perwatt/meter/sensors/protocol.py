@@ -1,0 +1,79 @@
+"""What every sensor declares and delivers. Drivers only read: the arithmetic is done above them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Protocol
+
+Kind = Literal["platform", "cpu", "memory", "gpu"]
+# Counted through other parts; not this job's; present without a reading; not there at all.
+Status = Literal["inside", "hidden", "unreadable", "absent"]
+
+
+class Sample(NamedTuple):
+    """One look at a sensor. A value that it lacks, or that could not be read, is None."""
+
+    energy_j: float | None = None  # the raw counter, which may wrap, dip or reset
+    power_w: float | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A part, and the limits of the sensor that watches it."""
+
+    name: str
+    kind: Kind
+    source: str
+    covers: str = ""
+    socket: int | None = None
+    within: str | None = None  # the part whose sensor already includes this one
+    mirror_group: str | None = None  # sensors in one group may all show the same counter
+    range_j: float | None = None  # where the counter wraps
+    update_s: float = 0.0  # how often the values change
+    window_s: float = 0.0  # how far back a power value averages
+    gain: float = 0.0  # tolerance, as a fraction of the value
+    ceiling_w: float = 1000.0  # more than the part could ever draw
+    rated_w: float | None = None
+    shared: bool = False
+    job_share: float | None = None  # None divides the energy by CPU time
+    details: Mapping[str, str] = field(default_factory=dict)
+
+
+class Sensor(Protocol):
+    @property
+    def spec(self) -> Spec: ...
+
+    def read(self) -> Sample:
+        """The present values. A sensor that fails returns None for them and does not raise."""
+
+
+class Unused(NamedTuple):
+    """Hardware that was looked for or found, but is not sampled."""
+
+    name: str
+    kind: Kind
+    source: str
+    status: Status
+    reason: str
+    remedy: str | None = None
+    socket: int | None = None
+
+
+@dataclass
+class Survey:
+    """What a search for sensors found. Sensors that are quick to read come first."""
+
+    sensors: list[Sensor] = field(default_factory=list)
+    unused: list[Unused] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.sensors + other.sensors, self.unused + other.unused, self.warnings + other.warnings
+        )
+
+    @property
+    def has_gpu(self) -> bool:
+        """Whether the node has a GPU, be it readable and this job's or not."""
+        return any(sensor.spec.kind == "gpu" for sensor in self.sensors) or any(
+            unused.kind == "gpu" and unused.status != "absent" for unused in self.unused
+        )

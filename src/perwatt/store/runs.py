@@ -1,0 +1,121 @@
+"""Saving and finding runs."""
+
+import json
+import sqlite3
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from perwatt.errors import InputError
+from perwatt.reading import Reading
+from perwatt.runtime.places import home
+from perwatt.store.database import FILE_NAME, StoreError, connect, transaction
+from perwatt.store.record import Run, SlurmJob
+
+_SLURM = [f"slurm_{name}" for name in SlurmJob._fields]
+_LISTED = ["kind", "name", "host", "command", "exit_status", *_SLURM, "details", "reading"]
+_INSERT = f"INSERT INTO runs ({', '.join(_LISTED)}, traces) VALUES ({'?, ' * len(_LISTED)}?)"
+_LARGEST_ID = 2**63 - 1
+
+_reported: set[str] = set()
+
+
+def save(
+    reading: Reading, kind: str, name: str, details: Mapping[str, Any] | None = None
+) -> int | None:
+    """Store a reading taken here, and give its id. See `save_runs` for what happens on failure."""
+    return next(iter(save_runs([Run.here(reading, kind, name, details)])), None)
+
+
+def save_runs(runs: Sequence[Run], folder: Path | None = None) -> list[int]:
+    """Store all of `runs` or none, and give their ids.
+
+    This never raises. A failure gives no ids, and is logged once as a warning of `perwatt`.
+    """
+    try:
+        rows = [_row(run) for run in runs]
+        with connect(folder or home(), create=True) as database, transaction(database):
+            return [database.execute(_INSERT, row).lastrowid or 0 for row in rows]
+    except Exception as error:
+        if str(error) not in _reported:
+            import logging
+
+            _reported.add(str(error))
+            logging.getLogger("perwatt").warning("Warning: the run was not stored. %s", error)
+        return []
+
+
+def find_runs(
+    *,
+    kind: str | None = None,
+    name: str | None = None,
+    slurm_job_id: str | None = None,
+    limit: int | None = None,
+) -> list[Run]:
+    """The matching runs without their traces, oldest first. `limit` keeps the newest."""
+    wanted = {"kind": kind, "name": name, "slurm_job_id": slurm_job_id}
+    given = {column: _storable(value) for column, value in wanted.items() if value is not None}
+    where = " AND ".join(["1", *(f"{column} = ?" for column in given)])
+    query = f"SELECT id, {', '.join(_LISTED)} FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
+    with connect(home(), create=False) as database:
+        most = -1 if limit is None else min(limit, _LARGEST_ID)
+        rows = database.execute(query, [*given.values(), most]).fetchall()
+    return [_run(dict(row)) for row in reversed(rows)]
+
+
+def load_run(run_id: int | str) -> Run:
+    """The run with this id, or the newest for "last", with its traces."""
+    with connect(home(), create=False) as database:
+        row: sqlite3.Row | None = None
+        if run_id == "last":
+            row = database.execute("SELECT * FROM runs ORDER BY id DESC LIMIT 1").fetchone()
+        elif str(run_id).isdecimal() and len(str(run_id)) < len(str(_LARGEST_ID)):
+            row = database.execute("SELECT * FROM runs WHERE id = ?", [int(run_id)]).fetchone()
+    if row is None:
+        raise InputError(
+            f"{home() / FILE_NAME} has no run {run_id!r}. 'perwatt runs' lists the ids."
+        )
+    return _run(dict(row))
+
+
+def _row(run: Run) -> list[object]:
+    values = [
+        run.kind,
+        run.name,
+        run.host,
+        None if run.command is None else json.dumps(run.command),
+        run.exit_status,
+        *(run.slurm or [None] * len(_SLURM)),
+        json.dumps(dict(run.details), allow_nan=False),
+        json.dumps(run.reading.to_json(), allow_nan=False),
+        json.dumps([part.trace.to_json() for part in run.reading.parts], allow_nan=False),
+    ]
+    return [_storable(value) if isinstance(value, str) else value for value in values]
+
+
+def _storable(text: str) -> str:
+    """Arguments and variables need not be valid UTF-8, but SQLite's text must."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _run(row: Mapping[str, Any]) -> Run:
+    try:
+        reading = json.loads(row["reading"])
+        for part, trace in zip(reading["parts"], json.loads(row.get("traces", "[]")), strict=False):
+            part["trace"] = trace
+        return Run(
+            Reading.from_json(reading),
+            row["kind"],
+            row["name"],
+            row["host"],
+            json.loads(row["details"]),
+            None if row["command"] is None else tuple(json.loads(row["command"])),
+            row["exit_status"],
+            SlurmJob(*(row[column] for column in _SLURM)) if row["slurm_job_id"] else None,
+            row["id"],
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise StoreError(
+            f"Run {row['id']} in {home() / FILE_NAME} is damaged. "
+            "Delete that row, or move the file away to start a new store."
+        ) from error
