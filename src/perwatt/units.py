@@ -31,6 +31,7 @@ _UNITS: dict[str, tuple[str, dict[str, float]]] = {
     ),
     "flop/s": ("515 Gflop/s", _spellings(_LARGE, {"flop/s": 1, "flops": 1})),
 }
+_LARGEST = 1e100  # so that sums and products of quantities stay finite
 
 _QUANTITY = re.compile(r"([+-]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(\S*)")
 _FLOPS = re.compile(r"flop(/s|s)$", re.IGNORECASE)
@@ -52,11 +53,25 @@ def parse(text: str, unit: str) -> float:
         raise InputError(f"{text!r} is ambiguous. Write 'kB' for 1000 bytes or 'KiB' for 1024.")
     if spelling not in spellings:
         fault = f"{spelling!r} does not convert to {unit}" if spelling else "the unit is missing"
+        # Case is never guessed: "mw" may be mW or MW, and "gb/s" bits or bytes.
+        if meant := [known for known in spellings if known.lower() == spelling.lower()]:
+            raise InputError(f"In {text!r}, the unit's case is wrong. Write {' or '.join(meant)}.")
         raise InputError(f"In {text!r}, {fault}. Write it as in '{example}'.")
     value = float(match[1]) * spellings[spelling]
-    if not math.isfinite(value):
+    if not abs(value) < _LARGEST:
         raise InputError(f"{text!r} is too large to be a quantity in {unit}.")
-    return value
+    # Drop the product's rounding error, so that "0.49 µs" equals 0.49e-6.
+    return float(f"{value:.15g}") if abs(value) < 1e15 else value
+
+
+def spell(value: float, unit: str) -> str:
+    """The shortest text that `parse` reads back as `value`, to 15 digits."""
+    prefixes = {"": 1.0} if unit == "s" else _DECIMAL
+    prefixes = prefixes | (_BINARY if unit == "B" else _SMALL if unit in ("s", "J") else {})
+    fitting = sorted((scale, p) for p, scale in prefixes.items() if scale <= abs(value))
+    choices = [(f"{value / scale:.15g}", p) for scale, p in reversed(fitting or [(1.0, "")])]
+    number, prefix = min(choices, key=lambda choice: len(choice[0].replace(".", "")))
+    return f"{number} {prefix}{unit}"
 
 
 def show(value: float | None, unit: str, digits: int = 3, *, binary: bool = False) -> str:

@@ -53,7 +53,7 @@ _UNDATED = 2019
 
 _KIND_BY_NAME: tuple[tuple[str, Kind], ...] = (
     (r"Cortex-A", "board"),
-    (r"Xeon.*(E3-|E-2| [ELWX]?3\d{3}\b)|EPYC 4", "desktop"),  # desktop dies sold for servers
+    (r"Xeon.*(E3-|E-2|CPU +[ELWX]?3\d{3}\b)|EPYC 4", "desktop"),  # desktop dies sold for servers
     (r"Xeon|EPYC|Opteron|Threadripper", "server"),
     (r"Apple|Snapdragon|Atom|Ryzen AI|\bN\d{2,4}\b|\d(U|Y|P|V|H[KQSX]?|MQ?|G[147])\b", "laptop"),
     (r"Core\(TM\)|Ryzen|Athlon|Pentium|Celeron|Phenom|FX\(tm\)", "desktop"),

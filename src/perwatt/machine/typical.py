@@ -21,9 +21,12 @@ _YEARS = (2006, 2010, 2012, 2017, 2021)  # knots of the trend, which is flat bey
 _MOST_CORES = 64  # in one socket of any fitted server
 _GIB = 2**30
 
-# Assumed: how much wider the interval is for a host that the fitted servers do not vouch for.
-_DOUBT_UNLIKE = 1.5
-_DOUBT_GUEST = 1.8
+_PARTS = "CPUs, memory, board and supply loss, but no GPU"
+
+# Assumed: a further factor, at idle and at full load, for hosts unlike the fitted servers.
+_NO_DOUBT = (1.0, 1.0)
+_DOUBT_UNLIKE = (2.0, 1.5)
+_DOUBT_GUEST = (2.0, 1.8)
 # Assumed: watts at idle, at full load, and more for each busy core.
 _SMALL_COMPUTERS = {"desktop": (45, 60, 10), "laptop": (8, 20, 3), "board": (3, 3.5, 1)}
 _DOUBT_SMALL = 2.2
@@ -74,33 +77,28 @@ def typical_power(cpu: HostCpu, levels: Sequence[Level] | None = None) -> Typica
     `levels` replaces the built-in regression, as when it is checked on held-out servers.
     """
     design = generation(cpu)
-    sold_in_servers = design.kind == "server" or (design.kind == "desktop" and design.named)
-    if not sold_in_servers:
-        idle_w, base_w, core_w = _SMALL_COMPUTERS[design.kind]
-        return TypicalPower(
-            _curve([idle_w, base_w + core_w * cpu.cores], [_DOUBT_SMALL] * 2),
-            covers=f"the whole {design.kind} without a separate GPU",
-            basis=f"assumed figures for a {design.kind}",
-        )
+    if design.kind != "server" and not (design.kind == "desktop" and design.named):
+        return _small_computer(cpu, design.kind)
 
     levels = levels or built_in_levels()
-    host, share, doubts = cpu, 1.0, []
-    covers = "the whole computer at the wall: CPUs, memory, board and supply loss, but no GPU"
+    host, doubt = cpu, _NO_DOUBT
+    covers = f"the whole computer at the wall: {_PARTS}"
     basis = "SPECpower results of similar servers"
     if cpu.virtual and design.kind == "server":
-        host = _server_under(cpu, design.year)
-        share = cpu.threads / host.threads
-        doubts.append(_DOUBT_GUEST)
-        covers = "this guest's share of a server's CPUs, memory, board and supply loss, but no GPU"
+        host, doubt = _server_under(cpu, design.year), _DOUBT_GUEST
+        covers = f"this guest's share of a server's {_PARTS}"
         basis = f"SPECpower results, for {cpu.threads} of an assumed {host.threads} threads"
     elif not _like_the_fitted(cpu):
-        doubts.append(_DOUBT_UNLIKE)
+        doubt = _DOUBT_UNLIKE
         basis = "SPECpower results, extrapolated to a processor unlike those tested"
 
-    x = features(host)
-    watts = [share * math.exp(sum(level.weights[k] * x[k] for k in x)) for level in levels]
-    # Independent doubts add in quadrature, on the logarithmic scale.
-    factors = [math.exp(math.hypot(*map(math.log, [level.factor, *doubts]))) for level in levels]
+    x, share = features(host), cpu.threads / host.threads
+    watts, factors = [], []
+    for step, level in enumerate(levels):
+        watts.append(share * math.exp(sum(level.weights[name] * x[name] for name in x)))
+        extra = doubt[0] + (doubt[1] - doubt[0]) * step / (len(levels) - 1)
+        # Independent doubts add in quadrature, on the logarithmic scale.
+        factors.append(math.exp(math.hypot(math.log(level.factor), math.log(extra))))
     return TypicalPower(_curve(watts, factors), covers, basis)
 
 
@@ -134,11 +132,27 @@ def _like_the_fitted(cpu: HostCpu) -> bool:
     )
 
 
+def _small_computer(cpu: HostCpu, kind: str) -> TypicalPower:
+    idle_w, base_w, core_w = _SMALL_COMPUTERS[kind]
+    cores, share, what = cpu.cores, 1.0, f"the whole {kind}"
+    if cpu.virtual and (stated := _stated_cores(cpu)) and cpu.threads < 2 * stated:
+        cores, share, what = stated, cpu.threads / (2 * stated), f"this guest's share of a {kind}"
+    return TypicalPower(
+        _curve([share * idle_w, share * (base_w + core_w * cores)], [_DOUBT_SMALL] * 2),
+        covers=f"{what}, without a separate GPU",
+        basis=f"assumed figures for a {kind}",
+    )
+
+
+def _stated_cores(cpu: HostCpu) -> int | None:
+    stated = re.search(r"(\d+)-Core", cpu.name, re.IGNORECASE)
+    return int(stated[1]) if stated else None
+
+
 def _server_under(guest: HostCpu, year: int) -> HostCpu:
     """The two-socket server that a guest is taken to be a slice of, never smaller than it."""
-    if stated := re.search(r"(\d+)-Core", guest.name):
-        per_socket = int(stated[1])
-    else:
+    per_socket = _stated_cores(guest)
+    if not per_socket:
         per_socket = next(cores for last, cores in _CLOUD_CORES.items() if year <= last)
         if year >= 2019 and ("EPYC" in guest.name or guest.arm):
             per_socket *= 2
