@@ -29,6 +29,10 @@ def test_one_machine_shows_its_sources():
     assert "talk: Tokyo Institute of Technology" in shown
 
 
+def test_several_partitions_are_shown_node_by_node():
+    assert re.search(r"tesla +~330 Gflop/s .* 1\.70 kW", machines("tsubame1.2").stdout)
+
+
 @pytest.mark.parametrize("name", [*catalogue_names(), "this"])
 def test_every_machine_can_be_shown(name):
     assert machines(name).stdout.startswith(f"{name}: ")

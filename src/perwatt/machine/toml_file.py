@@ -83,7 +83,7 @@ def _read_document(path: Path) -> Document:
     if (version := document.pop("format", FORMAT)) != FORMAT:
         raise InputError(
             f"{path}: format: this perwatt reads format {FORMAT}, not {version!r}. "
-            f"Upgrade perwatt, or write format = {FORMAT}."
+            f"Upgrade perwatt for a newer file, or write format = {FORMAT} without quotes."
         )
     if (like := document.pop("like", None)) is None:
         return document

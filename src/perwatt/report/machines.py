@@ -30,18 +30,15 @@ _TOTALS = {
 }
 _RARE = {"racks", "io_nodes", "expansion_slots", "fp16", "bf16", "device_memory_bytes"}
 _LISTED = ("nodes", "fp64", "fp32", "peak_power_w")
+_NODE = ("fp64", "fp32", "idle_power_w", "peak_power_w")
+_LEGEND = "~ rests in part on assumed or estimated figures."
 
 
 def print_catalogue(machines: Iterable[Machine]) -> None:
-    labels = [_TOTALS[name][0] for name in _LISTED]
-    listing = table("Name", *labels, right=labels)
-    for machine in machines:
-        totals = machine.totals()
-        listing.add_row(machine.name, *(_marked(totals, name) for name in _LISTED))
     out = console()
-    out.print(listing)
-    out.print("\n~ rests in part on assumed figures.")
-    out.print("`perwatt machines NAME` shows one with its sources; NAME may be a file or 'this'.")
+    out.print(_listing("Name", {each.name: each.totals() for each in machines}, _LISTED))
+    out.print(_LEGEND)
+    out.print("`perwatt machines NAME` shows one with its sources. NAME may be a file or 'this'.")
 
 
 def print_machine(machine: Machine) -> None:
@@ -49,6 +46,10 @@ def print_machine(machine: Machine) -> None:
     out.print(": ".join(filter(None, [machine.name, machine.description])), style="bold")
     out.print()
     out.print(_totals_table(machine))
+    if len(machine.partitions) > 1:
+        out.print()
+        out.print(_listing("One node of", {n: machine.node(n) for n in machine.partitions}, _NODE))
+        out.print(_LEGEND)
     document = to_document(machine)
     for title, part in machine.parts().items():
         group, _, name = title.partition(".")
@@ -81,11 +82,19 @@ def _marked(totals: Totals, name: str) -> str:
     return ("~" if guessed else "") + _shown(totals, name, 3)
 
 
+def _listing(title: str, rows: Mapping[str, Totals], names: tuple[str, ...]) -> Table:
+    labels = [_TOTALS[name][0] for name in names]
+    made = table(title, *labels, right=labels)
+    for row, totals in rows.items():
+        made.add_row(row, *(_marked(totals, name) for name in names))
+    return made
+
+
 def _totals_table(machine: Machine) -> Table:
     whole = machine.totals()
     columns = {"Total": whole}
-    if whole.nodes > 1:
-        columns |= {f"One {name} node": machine.node(name) for name in machine.partitions}
+    if whole.nodes > 1 and len(machine.partitions) == 1:
+        columns["One node"] = machine.node()
     made = table("", *columns, "Rests on", right=columns)
     for name, (label, _) in _TOTALS.items():
         if name in _RARE and not _value(whole, name):
