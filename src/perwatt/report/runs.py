@@ -1,0 +1,131 @@
+"""Stored runs as tables and as CSV."""
+
+import csv
+import io
+import json
+import shlex
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from rich.table import Table
+
+from perwatt.meter.repeats import Repeats
+from perwatt.report.reading import harmless, labelled, origin, summary
+from perwatt.report.terminal import table
+from perwatt.store.compare import Comparison
+from perwatt.store.record import Run, SlurmJob
+from perwatt.units import show
+
+_LONGEST_NAME = 60
+_FORMULA = ("=", "+", "-", "@")
+# fmt: off
+_COLUMNS = (
+    "id", "kind", "name", "started_at", "time_s", "energy_j", "uncertainty_j", "low_j", "high_j",
+    "origin", "job_energy_j", "mean_power_w", "complete", "parts", "not_covered", "exit_status",
+    "command", "host", *(f"slurm_{name}" for name in SlurmJob._fields), "warnings", "details",
+)
+# fmt: on
+
+
+def runs_table(runs: Sequence[Run]) -> Table:
+    in_slurm = any(run.slurm for run in runs)
+    made = table(
+        *("Id", "Started", "Kind", "Time", "Energy", "Origin", "Exit"),
+        *(["Job"] if in_slurm else []),
+        "Name",
+        right=("Id", "Time", "Energy", "Exit"),
+    )
+    for run in runs:
+        made.add_row(
+            str(run.id),
+            _started(run, "%Y-%m-%d %H:%M"),
+            harmless(run.kind),
+            show(run.reading.time_s, "s"),
+            show(run.reading.energy_j, "J"),
+            origin(run.reading),
+            "" if run.exit_status is None else str(run.exit_status),
+            *([harmless(run.slurm.job_id) if run.slurm else ""] if in_slurm else []),
+            _short_name(run),
+        )
+    return made
+
+
+def run_text(run: Run) -> str:
+    rows = [("Name", run.name), ("Kind", run.kind)]
+    if run.command and shlex.join(run.command) != run.name:
+        rows.append(("Command", shlex.join(run.command)))
+    rows += [("Started", _started(run, "%Y-%m-%d %H:%M:%S %z")), ("Host", run.host)]
+    if run.slurm:
+        rows.append(("Slurm", _pairs(run.slurm._asdict())))
+    if run.details:
+        rows.append(("Details", _pairs(dict(run.details))))
+    return "\n".join([*labelled(rows), summary(Repeats([run]))])
+
+
+def comparison_table(comparison: Comparison) -> Table:
+    headers = ("Id", "Energy", "Uncertainty", "Energy ratio", "Time", "Time ratio")
+    made = table(*headers, "Intervals", "Origin", "Name", right=headers)
+    for place, contrast in enumerate(comparison.contrasts):
+        reading = contrast.run.reading
+        made.add_row(
+            str(contrast.run.id),
+            show(reading.energy_j, "J"),
+            show(reading.uncertainty_j, "J", 2),
+            _ratio(contrast.energy_ratio),
+            show(reading.time_s, "s"),
+            _ratio(contrast.time_ratio),
+            "baseline" if place == 0 else "apart" if contrast.distinct else "overlap",
+            origin(reading),
+            _short_name(contrast.run),
+        )
+    return made
+
+
+def runs_csv(runs: Sequence[Run]) -> str:
+    """One row for each run. An unknown value is an empty cell."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for run in runs:
+        reading = run.reading
+        row = run.to_json()
+        row |= {f"slurm_{name}": value for name, value in (row["slurm"] or {}).items()}
+        row |= {
+            "started_at": reading.started_at
+            and datetime.fromtimestamp(reading.started_at, UTC).isoformat(timespec="milliseconds"),
+            "complete": json.dumps(reading.complete),
+            "parts": "; ".join(f"{part.name} ({part.origin})" for part in reading.parts),
+            "not_covered": "; ".join(missing.name for missing in reading.not_covered),
+            "command": run.command and shlex.join(run.command),
+            "warnings": " ".join(reading.warnings),
+            "details": json.dumps(row["details"]) if run.details else None,
+        }
+        writer.writerow({key: _cell(value) for key, value in row.items()})
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = harmless(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA) else text
+
+
+def _started(run: Run, form: str) -> str:
+    at = run.reading.started_at
+    return "unknown" if at is None else datetime.fromtimestamp(at).astimezone().strftime(form)
+
+
+def _short_name(run: Run) -> str:
+    name = harmless(run.name[: _LONGEST_NAME + 1])
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(f"{key} {value}" for key, value in values.items() if value is not None)
+
+
+def _ratio(value: float | None) -> str:
+    return "unknown" if value is None else f"{value:.3f}"
