@@ -44,14 +44,13 @@ class Appraisal:
         if stretch_s < spec.update_s * (1 if self._has_counter else 2) and self._unresolved():
             return self._too_short()
         slack_s = _NOTABLE_GAP * span.time_s
-        if self._has_counter and not (
-            self._has_power and self._counter_blind_s > tally.power_blind_s + slack_s
-        ):
+        unsound = tally.impossible_j > 0 or self._counter_blind_s > tally.power_blind_s + slack_s
+        if self._has_counter and not (self._has_power and unsound):
             return self._from_counter()
         if self._has_power:
             if self._details["counter_energy_j"] is not None:
                 self.warnings.append(
-                    f"The energy counter of {spec.name} stopped or fell back, "
+                    f"The energy counter of {spec.name} stopped, jumped or fell back, "
                     "so its power was integrated instead."
                 )
             return self._from_power()
@@ -119,7 +118,9 @@ class Appraisal:
                     f"power ({show(tally.integrated_j, 'J')}) disagree. The counter is used, and "
                     "the interval holds both."
                 )
-        return self._measured(energy_j, below, above, self._counter_blind_s)
+        coarse = self._span.time_s >= _UPDATES_PER_STEP * spec.update_s * (len(self._points) - 1)
+        trace = self._trace(by_power=self._has_power and not coarse)
+        return self._measured(energy_j, below, above, self._counter_blind_s, trace)
 
     def _from_power(self) -> Part:
         tally = self._tally
@@ -131,7 +132,8 @@ class Appraisal:
                 f"A gap in sampling left {show(tally.sparse_s, 's')} of the power of "
                 f"{self.spec.name} to be interpolated."
             )
-        return self._measured(energy_j, error_j, error_j, tally.power_blind_s)
+        trace = self._trace(by_power=True)
+        return self._measured(energy_j, error_j, error_j, tally.power_blind_s, trace)
 
     def _within_span(self, energy_j: float, blind_s: float) -> float:
         """Blind time is negative when the first read failed and an earlier one stood in for it."""
@@ -151,7 +153,9 @@ class Appraisal:
         lag_j = self._edge_error(energy_j, self.spec.window_s / 2)
         return 2 * math.sqrt(self._tally.variance_j2) + lag_j
 
-    def _measured(self, energy_j: float, below_j: float, above_j: float, blind_s: float) -> Part:
+    def _measured(
+        self, energy_j: float, below_j: float, above_j: float, blind_s: float, trace: Trace
+    ) -> Part:
         spec, span = self.spec, self._span
         seen_w = energy_j / max(span.time_s - blind_s, spec.update_s, 1e-9)
         unseen_j = abs(blind_s) * max(seen_w, spec.rated_w or 0.0)
@@ -168,17 +172,17 @@ class Appraisal:
             )
         low_j = max(energy_j - below_j - (unseen_j if blind_s < 0 else 0.0), 0.0) * (1 - spec.gain)
         high_j = (energy_j + above_j + unseen_j) * (1 + spec.gain)
-        return self._part(energy_j, low_j, high_j, self._trace(), True)
+        return self._part(energy_j, low_j, high_j, trace, True)
 
-    def _trace(self) -> Trace:
-        shortest_s = 0.0 if self._has_power else _UPDATES_PER_STEP * self.spec.update_s
+    def _trace(self, *, by_power: bool) -> Trace:
+        shortest_s = 0.0 if by_power else _UPDATES_PER_STEP * self.spec.update_s
         pieces = steps(self._points, shortest_s)
         watts = []
         for _, step in pieces:
             tally = step.tallies[self._index]
             energy_j, blind_s = (
                 (tally.integrated_j, tally.power_blind_s)
-                if self._has_power
+                if by_power
                 else (tally.counted_j, tally.counter_blind_s)
             )
             seen = energy_j > 0 and blind_s < step.time_s

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 import threading
 from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast, overload
@@ -10,14 +9,11 @@ from typing import Any, Self, TypeVar, cast, overload
 from perwatt.errors import InputError, PerwattError
 from perwatt.meter.gpu_queue import wait_for_gpus
 from perwatt.meter.ledger import Overlap, ledger
-from perwatt.meter.sampler import FINEST_PERIOD_S, Meter, Window
-from perwatt.meter.sensors.visible import VARIABLES
+from perwatt.meter.sampler import FINEST_PERIOD_S, Meter, Window, shared_meter
 from perwatt.reading import Reading
 from perwatt.units import parse
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_SETTINGS = ("PERWATT_SYSFS", *VARIABLES)
 
 
 class Region:
@@ -84,7 +80,7 @@ class _Visit:
 
     def __init__(self, region: Region, name: str) -> None:
         self._region, self._name = region, name
-        self._meter = region.meter or _meter_for(tuple(map(os.environ.get, _SETTINGS)))
+        self._meter = region.meter or shared_meter()
         self.thread = threading.get_ident()
 
     def __enter__(self) -> Self:
@@ -108,12 +104,6 @@ class _Visit:
     @functools.cached_property
     def reading(self) -> Reading:
         return self._window.reading()
-
-
-@functools.lru_cache(maxsize=8)
-def _meter_for(settings: tuple[str | None, ...]) -> Meter:
-    """One meter for the process, and another if the program changes which sensors apply."""
-    return Meter()
 
 
 @overload

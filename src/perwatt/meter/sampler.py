@@ -1,5 +1,6 @@
 """The meter: sensors polled in the background for as long as a window is open."""
 
+import functools
 import os
 import signal
 import threading
@@ -13,14 +14,16 @@ from perwatt.meter.accounting import account
 from perwatt.meter.bank import Bank
 from perwatt.meter.cpu_time import cpu_seconds
 from perwatt.meter.sensors.protocol import Sensor, Survey
+from perwatt.meter.sensors.visible import VARIABLES
 from perwatt.meter.span import Snapshot, Span
 from perwatt.reading import Reading
 
-PERIOD_S = 0.1
+PERIOD_S = 0.25
 FINEST_PERIOD_S = 0.005
 TRACE_POINTS = 512
 
-_CPU_BUDGET = 0.003  # of one core, held by polling costly sensors less often
+_SETTINGS = ("PERWATT_SYSFS", *VARIABLES)
+_CPU_BUDGET = 0.0025  # of one core, held by polling costly sensors less often
 _SLOWEST_PERIOD_S = 10.0
 _LINGER_S = 1.0  # an idle thread waits this long for the next window
 
@@ -56,6 +59,9 @@ class Meter:
         self.bank = Bank(sensors.survey() if survey is None else survey)
         self.has_gpu = self.bank.survey.has_gpu
         self._reads = [sensor.read for sensor in self.bank.survey.sensors]
+        # A power value, unlike a counter, forgets what happened between two polls.
+        updates_s = [spec.update_s for spec in self.bank.specs if spec.window_s]
+        self._usual_period_s = min([PERIOD_S, *updates_s])
         self._start_afresh()
         _meters.add(self)
 
@@ -111,12 +117,24 @@ class Meter:
                     point = self._snapshot()
                     for window in self._windows:
                         window.add(point)
-            cost_s += (time.thread_time() - began - cost_s) / 4
+            latest_s = time.thread_time() - began
+            cost_s = (3 * cost_s + latest_s) / 4 if cost_s else latest_s
 
     def _period_s(self, cost_s: float) -> float:
-        affordable_s = min(max(PERIOD_S, cost_s / _CPU_BUDGET), _SLOWEST_PERIOD_S)
+        affordable_s = min(max(self._usual_period_s, cost_s / _CPU_BUDGET), _SLOWEST_PERIOD_S)
         asked_s = min((w.period_s or affordable_s for w in self._windows), default=affordable_s)
         return max(min(asked_s, self.bank.longest_period_s()), FINEST_PERIOD_S)
+
+
+def shared_meter() -> Meter:
+    """One meter for the process, and another if the program changes which sensors apply."""
+    with _lock:
+        return _meter_for(tuple(map(os.environ.get, _SETTINGS)))
+
+
+@functools.lru_cache(maxsize=8)
+def _meter_for(settings: tuple[str | None, ...]) -> Meter:
+    return Meter()
 
 
 def replay(

@@ -1,0 +1,1 @@
+from standins.node import node as node

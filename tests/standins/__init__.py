@@ -1,0 +1,1 @@
+"""Stand-ins for hardware, and ways to drive the meter and the command against them."""

@@ -1,0 +1,55 @@
+import json
+
+import pytest
+from standins.readings import part, reading
+
+from perwatt.reading import Missing, Reading, mean
+
+
+def test_totals_come_from_the_parts():
+    total = reading(part("package-0", 100), part("gpu-0", 300))
+    assert (total.energy_j, total.job_energy_j, total.mean_power_w) == (400, 200, 200)
+    assert (total.low_j, total.high_j, total.uncertainty_j) == (360, 480, 80)
+    assert total.part("gpu-0").energy_j == 300
+
+
+@pytest.mark.parametrize(
+    ("origins", "expected"),
+    [
+        (["measured", "measured"], "measured"),
+        (["estimated", "measured"], "mixed"),
+        (["estimated"], "estimated"),
+    ],
+)
+def test_an_estimate_never_passes_for_a_measurement(origins, expected):
+    assert reading(*(part(f"p{n}", origin=o) for n, o in enumerate(origins))).origin == expected
+
+
+def test_an_unknown_share_is_not_zero():
+    assert reading(part(), part("gpu-0", job_energy_j=None)).to_json()["job_energy_j"] is None
+
+
+def test_json_holds_the_whole_reading():
+    original = reading(
+        part(details={"uuid": "GPU-1"}, shared=True),
+        not_covered=(Missing("memory", "no counter"),),
+        warnings=("short",),
+        remedies=("ask",),
+        complete=False,
+    )
+    assert Reading.from_json(json.loads(json.dumps(original.to_json(traces=True)))) == original
+    assert "trace" not in original.to_json()["parts"][0]
+
+
+def test_a_mean_keeps_the_bias_and_the_weakest_origin():
+    first = reading(part(energy_j=100), time_s=1, warnings=("short",))
+    second = reading(part(energy_j=200, origin="estimated"), time_s=3, warnings=("short",))
+    both = mean([first, second])
+    assert (both.energy_j, both.time_s, both.uncertainty_j) == (150, 2, 30)
+    assert (both.origin, both.warnings) == ("estimated", ("short",))
+
+
+def test_a_mean_of_unlike_readings_says_so():
+    both = mean([reading(part("cpu", 100, "estimated")), reading(part("package-0", 50))])
+    assert both.energy_j == 75
+    assert "different parts" in both.warnings[0]
