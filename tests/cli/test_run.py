@@ -186,3 +186,9 @@ def test_a_bad_json_path_is_refused_before_the_job_starts(tmp_path):
     done = perwatt("run", "--json", tmp_path / "no/such.json", "touch", tmp_path / "ran")
     assert done.returncode == 2
     assert not (tmp_path / "ran").exists()
+
+
+def test_closed_streams_matter_only_when_json_needs_one():
+    closed = {"preexec_fn": lambda: os.closerange(0, 3)}
+    assert perwatt("run", "sh", "-c", "exit 5", **closed).returncode == 5
+    assert perwatt("run", "--json", "-", "true", **closed).returncode == 2

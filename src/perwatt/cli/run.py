@@ -41,6 +41,8 @@ def command(
     Input, output, signals and the exit status pass through, and the summary goes to standard
     error. With '--json -' the command's output goes there too.
     """
+    if json_file == STDOUT and sys.stdout is None:
+        raise InputError("Standard output is closed, so name a file for --json.")
     stdout = _STDERR if json_file == STDOUT else None
     runs = []
     with relaying() as relay:
