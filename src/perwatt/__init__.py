@@ -7,6 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from perwatt.compute.stencil import Stencil as Stencil
+    from perwatt.compute.stencil import StencilError as StencilError
+    from perwatt.compute.stencil import Tiling as Tiling
+    from perwatt.compute.stencil import index as index
+    from perwatt.compute.stencil import max as max
+    from perwatt.compute.stencil import min as min
+    from perwatt.compute.stencil import sequence as sequence
+    from perwatt.compute.stencil import stencil as stencil
+    from perwatt.compute.stencil import sum as sum
+    from perwatt.compute.stencil import where as where
     from perwatt.errors import PerwattError as PerwattError
     from perwatt.machine.description import Machine as Machine
     from perwatt.machine.load import load_machine as load_machine
@@ -16,7 +26,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+_STENCILS = "stencil sequence where index sum min max Stencil StencilError Tiling"
 _HOMES = {
+    **dict.fromkeys(_STENCILS.split(), "compute.stencil"),
     "PerwattError": "errors",
     "Machine": "machine.description",
     "load_machine": "machine.load",
