@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from perwatt.compute.stencil.counting import work_of
 from perwatt.compute.stencil.problem import Problem, Stages, as_argument, describe, updated_names
@@ -65,32 +65,39 @@ class Stencil:
         or a tuple with one for each axis.
         """
         stages = self._traced()
-        arrays, scalars, facts = [], [], []
-        for name, value in zip(self._names, self._bind(args, named), strict=True):
+        values = self._bind(args, named)
+        arrays, scalars = [], []
+        key: list[Any] = [
+            steps,
+            tuple(boundary) if type(boundary) is list else boundary,
+            threads,
+            tiling,
+        ]
+        for number, value in enumerate(values):
             if type(value) is not float and (type(value) is not np.ndarray or not value.ndim):
-                value = as_argument(name, value)
+                value = values[number] = as_argument(self._names[number], value)
             if type(value) is float:
                 scalars.append(value)
-                facts.append(None)
+                key.append(None)
             else:
                 arrays.append(value)
-                facts.append((value.shape, value.dtype))
-        boundary = tuple(boundary) if type(boundary) is list else boundary
-        key = (steps, boundary, threads, tiling, *facts)
-        plan = self._plans.get(key)
+                key += value.shape, value.dtype
+        plan = self._plans.get(tuple(key))
         if plan is None:
-            given = dict(zip(self._names, facts, strict=True))
-            shapes = {name: fact for name, fact in given.items() if fact}
-            for name, value in zip(shapes, arrays, strict=True):
-                as_argument(name, value)
-            problem = describe(stages, shapes, [n for n in given if not given[n]], boundary, steps)
+            given = {
+                name: as_argument(name, v) for name, v in zip(self._names, values, strict=True)
+            }
+            fields = {name: v for name, v in given.items() if isinstance(v, np.ndarray)}
+            shapes = {name: (v.shape, v.dtype) for name, v in fields.items()}
+            problem = describe(
+                stages, shapes, [n for n in given if n not in fields], boundary, steps
+            )
             if steps == 0:
-                by_name = dict(zip(shapes, arrays, strict=True))
-                return _bare([by_name[n].astype(problem.dtype, "C") for n in updated_names(stages)])
+                return _bare([fields[n].astype(problem.dtype, "C") for n in updated_names(stages)])
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
-            plan = self._plans[key] = Plan(problem, threads, tiling or Tiling())
-        return _bare(plan.run([_usable(each, plan.problem) for each in arrays], scalars))
+            plan = self._plans[tuple(key)] = Plan(problem, threads, tiling or Tiling())
+        return _bare(plan.run(arrays, scalars))
 
     def work(
         self,
@@ -156,13 +163,6 @@ class Stencil:
 
 def _bare(results: list[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
-
-
-def _usable(array: NDArray[Any], problem: Problem) -> NDArray[Any]:
-    """`array` itself if the kernels can read it where it lies, or else a copy that they can."""
-    if array.shape[-1] != problem.grid[-1]:
-        array = np.broadcast_to(array, (*array.shape[:-1], problem.grid[-1]))
-    return np.ascontiguousarray(array, problem.dtype)
 
 
 @overload

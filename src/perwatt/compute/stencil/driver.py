@@ -89,6 +89,21 @@ def _row(frame: int, record: int, slot: int, z: int, y: int) -> int:
 
 
 @helper
+def _carry(frame: int, record: int, slot: int, z: int, rows: Span, columns: Span) -> None:
+    """Copy these rows and bytes of a plane from a rim's source to its target."""
+    other, count = words_at(record)[at.CARRIED] + slot, columns[1] - columns[0]
+    target, source = _row(frame, record, slot, z, rows[0]), _row(frame, record, other, z, rows[0])
+    target_pitch = _row(frame, record, slot, z, rows[0] + 1) - target
+    source_pitch = _row(frame, record, other, z, rows[0] + 1) - source
+    pieces = rows[1] - rows[0]
+    if pieces and target_pitch == count and source_pitch == count:
+        pieces, count = 1, count * pieces
+    for n in range(pieces):
+        start = columns[0]
+        move_bytes(target + n * target_pitch + start, source + n * source_pitch + start, count)
+
+
+@helper
 def _sweep(frame: int, record: int, desk: int, box: Region) -> None:
     """Run the kernel on the box's inner rows, and carry over the rows of a fixed rim."""
     z0, z1, y0, y1, x0, x1 = box
@@ -102,14 +117,12 @@ def _sweep(frame: int, record: int, desk: int, box: Region) -> None:
         call(level[at.KERNEL], (frame, record, desk, za, zb, ya, yb, x0, x1))
     if za == z0 and zb == z1 and ya == y0 and yb == y1:
         return
-    written = level[at.WRITTEN]
-    for slot in range(written):
+    for slot in range(level[at.CARRIED]):
         for z in range(z0, z1):
-            for y in range(y0, y1):
-                if z < za or z >= zb or y < ya or y >= yb:
-                    target = _row(frame, record, slot, z, y) + x0 * item
-                    source = _row(frame, record, written + slot, z, y) + x0 * item
-                    move_bytes(target, source, (x1 - x0) * item)
+            inner = za <= z < zb and ya < yb
+            for side in range(1 + inner):
+                rows = (yb, y1) if side else (y0, ya if inner else y1)
+                _carry(frame, record, slot, z, rows, (x0 * item, x1 * item))
 
 
 @helper
@@ -121,7 +134,7 @@ def _queue(frame: int, desk: int, planes: Span, rows: Span) -> None:
     y0, y1 = _overlap(rows, (0, _axis(plan, 1, at.SIZE)))
     slots = plan + at.WORD_BYTES * (words[at.STREAM_SLOTS] - at.SLOTS)
     entry = words_at(desk)[at.NEXT_RANGE] = desk + at.WORD_BYTES * words[at.QUEUE]
-    for z in range(z0, z1 if words[at.STREAMS] else 0):
+    for z in range(z0, z1 if words[at.STREAMS] and y0 < y1 else 0):
         for slot in range(words[at.STREAMS]):
             words_at(entry)[at.CURSOR] = _row(frame, slots, slot, z, y0)
             words_at(entry)[at.END] = _row(frame, slots, slot, z, y1)
@@ -148,7 +161,10 @@ def _task(frame: int, number: int) -> None:
         for j in range(y[0], y[5], ty):
             for k in range(z[0], z[5], tz):
                 planes = k + tz + z[4], k + 2 * tz + z[4]
-                _queue(frame, desk, planes, (j - y[4] * levels, j + ty + y[4]))
+                rows = j - y[4] * levels, j + ty + y[4]
+                if nz == 1:
+                    planes, rows = (0, 1), (j + ty + y[4], j + 2 * ty + y[4])
+                _queue(frame, desk, planes, rows)
                 for level in range(levels):
                     zs, ys = _span(z, k, k + tz, level), _span(y, j, j + ty, level)
                     xs = _span(x, i, i + tx, level)

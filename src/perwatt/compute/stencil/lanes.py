@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from perwatt.compute.stencil.elementary import Elementary
 from perwatt.compute.stencil.emitter import Emitter
 from perwatt.compute.stencil.operations import LIBRARY
 
@@ -31,4 +32,6 @@ def operate(b: Emitter, op: str, *args: Any) -> Any:
         wins = b.fcmp_ordered("<" if op == "minimum" else ">", first, second)
         is_nan = b.fcmp_unordered("uno", first, first)
         return b.select(is_nan, first, b.select(wins, first, second))
+    if op in Elementary.FUNCTIONS:
+        return getattr(Elementary(b, args[0].type), op)(*args)
     return b.lane_by_lane(LIBRARY[op], *args)

@@ -32,8 +32,8 @@ POINTS, SIZE, SKEW, PARTS, WRAPS, TILE, AXIS_WORDS = range(7)
 LEVELS = AXES + 3 * AXIS_WORDS
 
 # A level: these words, then a slot for each field written, for the source of each written
-# field's rim, and for each field read.
-KERNEL, Z_START, Z_STOP, Y_START, Y_STOP, WRITTEN, SLOTS = range(7)
+# field's rim, and for each field read. CARRIED counts the fields whose rim rows are to be copied.
+KERNEL, Z_START, Z_STOP, Y_START, Y_STOP, CARRIED, SLOTS = range(7)
 
 # A slot: where the buffer's address is in the frame, and its strides in bytes.
 BUFFER, Z_STRIDE, Y_STRIDE, SLOT_WORDS = range(4)

@@ -5,16 +5,20 @@ place; any other alternates between two buffers. A field whose new value is just
 as in a leapfrog scheme, takes over that buffer and is not copied.
 """
 
+import itertools
 from collections.abc import Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from perwatt.compute.stencil.sweep import Sweep
 
+_SETTLING_STEPS = 2  # after which both buffers of a field hold its rim
+
 
 class Level(NamedTuple):
     sweep: Sweep | None  # None copies the second half of the buffers to the first
     buffers: tuple[int, ...]  # in the order of the kernel's slots
+    carries_rim: bool = True
 
 
 @dataclass(frozen=True)
@@ -59,12 +63,12 @@ def make_schedule(
     lean = [sweep.without(set(names)) for sweep, names in zip(sweeps, handed, strict=True)]
     seen: list[tuple[dict[str, int], dict[str, int]]] = []
     levels: list[Level] = []
-    while len(seen) < steps - 1 and books.state() not in seen:
+    while len(seen) < steps - 1 and books.state() not in seen[_SETTLING_STEPS:]:
         seen.append(books.state())
         levels += [books.level(sweep, names) for sweep, names in zip(lean, handed, strict=True)]
     cycle_start = len(seen)
     if len(seen) < steps - 1:
-        cycle_start = seen.index(books.state())
+        cycle_start = seen.index(books.state(), _SETTLING_STEPS)
         reached = cycle_start + (steps - 1 - cycle_start) % (len(seen) - cycle_start)
         books.current, books.spare = seen[reached]
 
@@ -79,11 +83,20 @@ def make_schedule(
         last.append(books.copy(updated))
         reused = dict(zip(last[-1].buffers[: len(updated)], sorted(finished), strict=False))
     split = cycle_start * len(sweeps)
+    cycle = [
+        level._replace(carries_rim=_rim_changes(sweep, sweeps))
+        for level, sweep in zip(levels[split:], itertools.cycle(sweeps))
+    ]
     count = steps * len(sweeps) + 2 * len(first)
     results = {name: books.current[name] for name in updated}
     return Schedule(
-        first + levels[:split], levels[split:], last, count, books.count, results, reused
+        first + levels[:split], cycle, last, count, books.count, results, reused
     )
+
+
+def _rim_changes(sweep: Sweep, sweeps: list[Sweep]) -> bool:
+    """Whether another sweep updates points of these fields that this one leaves alone."""
+    return any(other.margins != sweep.margins and set(other.writes) & set(sweep.writes) for other in sweeps)
 
 
 class _Books:
