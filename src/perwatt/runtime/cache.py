@@ -53,8 +53,7 @@ def compiled(
     """
     options = _DEFAULTS | options
     source = inspect.getsource(function.__code__)
-    facts = (_environment(), function.__qualname__, source, str(signature), variant, options)
-    key = hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
+    key = _key(function.__qualname__, source, str(signature), variant, options)
     with global_compiler_lock:
         if key not in _loaded:
             path = places.cache() / f"{key}.kernel"
@@ -62,6 +61,18 @@ def compiled(
             address = code.library.get_pointer_to_function(code.fndesc.llvm_cfunc_wrapper_name)
             _loaded[key] = Kernel(code.entry_point, address, code)
     return _loaded[key]
+
+
+def remembered(facts: tuple[Any, ...], build: Callable[[], bytes]) -> bytes:
+    """Code for another processor, which `build` makes. `facts` spell out what it depends on."""
+    path = places.cache() / f"{_key(*facts)}.kernel"
+    if (payload := _read(path)) is None:
+        _write(path, payload := build())
+    return payload
+
+
+def _key(*facts: Any) -> str:
+    return hashlib.sha256(repr((_environment(), *facts)).encode()).hexdigest()[:40]
 
 
 @functools.cache
@@ -77,13 +88,23 @@ def _checksum(path: Path, payload: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + payload).digest()
 
 
-def _load(path: Path) -> CompileResult | None:
+def _read(path: Path) -> bytes | None:
     try:
         content = path.read_bytes()
     except OSError:
         return None
     payload = content[_CHECKSUM_BYTES:]
-    if content[:_CHECKSUM_BYTES] != _checksum(path, payload):
+    return payload if content[:_CHECKSUM_BYTES] == _checksum(path, payload) else None
+
+
+def _write(path: Path, payload: bytes) -> None:
+    with contextlib.suppress(OSError):  # without a cache, the next process compiles again
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(path, _checksum(path, payload) + payload)
+
+
+def _load(path: Path) -> CompileResult | None:
+    if (payload := _read(path)) is None:
         return None
     return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
 
@@ -97,8 +118,5 @@ def _build(function: Any, signature: Any, options: dict[str, Any], path: Path) -
     named.__qualname__ = f"{function.__name__}_{path.stem}"
     (code,) = numba.njit(signature, **options)(named).overloads.values()
     if not code.library.has_dynamic_globals:
-        payload = serialize.dumps(code._reduce())
-        with contextlib.suppress(OSError):  # without a cache, the next process compiles again
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomically(path, _checksum(path, payload) + payload)
+        _write(path, serialize.dumps(code._reduce()))
     return code

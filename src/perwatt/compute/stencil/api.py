@@ -10,14 +10,20 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from perwatt.compute.stencil.counting import work_of
-from perwatt.compute.stencil.problem import Problem, Stages, as_argument, describe, updated_names
+from perwatt.compute.stencil.plan import Plan
+from perwatt.compute.stencil.problem import (
+    Problem,
+    Stages,
+    as_argument,
+    describe,
+    is_on_card,
+    updated_names,
+)
 from perwatt.compute.stencil.scope import Scope
+from perwatt.compute.stencil.tiling import Tiling
 from perwatt.compute.stencil.trace import refusal, trace
 from perwatt.errors import InputError
 from perwatt.work import Work
-
-from perwatt.compute.stencil.plan import Plan
-from perwatt.compute.stencil.tiling import Tiling
 
 _OPTIONS = {"steps", "boundary", "threads", "tiling", "device", "comm"}
 _MOST_PLANS = 64
@@ -44,7 +50,7 @@ class Stencil:
         self._title = " + ".join(source.function.__name__ for source in sources)
         self._scopes: list[Scope] = []
         self._stages: Stages = ()
-        self._plans: dict[Any, Plan] = {}
+        self._plans: dict[Any, Any] = {}
 
     def __repr__(self) -> str:
         return f"<stencil {self._title}({', '.join(self._names)})>"
@@ -56,16 +62,20 @@ class Stencil:
         boundary: str | Sequence[str] = "fixed",
         threads: int | None = None,
         tiling: Tiling | None = None,
+        device: str | None = None,
         **named: Any,
     ) -> Any:
         """Take `steps` time steps. The arguments are the formula's, and are left unchanged.
 
         Returns the updated fields as new arrays, and then the reductions over the last step.
         A single result is returned bare. `boundary` is "fixed", "periodic" or "zero-gradient",
-        or a tuple with one for each axis.
+        or a tuple with one for each axis. `device` is "cpu", "cuda" or as in "cuda:1", and by
+        default is where the arrays are.
         """
         stages = self._traced()
         values = self._bind(args, named)
+        if device is not None and device != "cpu":
+            return self._run_on_card(values, steps, boundary, tiling, device)
         arrays, scalars = [], []
         key: list[Any] = [
             steps,
@@ -75,6 +85,8 @@ class Stencil:
         ]
         for number, value in enumerate(values):
             if type(value) is not float and (type(value) is not np.ndarray or not value.ndim):
+                if is_on_card(value):
+                    return self._run_on_card(values, steps, boundary, tiling, device)
                 value = values[number] = as_argument(self._names[number], value)
             if type(value) is float:
                 scalars.append(value)
@@ -87,17 +99,45 @@ class Stencil:
             given = {
                 name: as_argument(name, v) for name, v in zip(self._names, values, strict=True)
             }
-            fields = {name: v for name, v in given.items() if isinstance(v, np.ndarray)}
-            shapes = {name: (v.shape, v.dtype) for name, v in fields.items()}
-            problem = describe(
-                stages, shapes, [n for n in given if n not in fields], boundary, steps
-            )
+            problem = _problem(stages, given, boundary, steps)
             if steps == 0:
-                return _bare([fields[n].astype(problem.dtype, "C") for n in updated_names(stages)])
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
-            plan = self._plans[tuple(key)] = Plan(problem, threads, tiling or Tiling())
+                return _bare([given[n].astype(problem.dtype, "C") for n in updated_names(stages)])
+            plan = self._keep(tuple(key), Plan(problem, threads, tiling or Tiling()))
         return _bare(plan.run(arrays, scalars))
+
+    def _run_on_card(
+        self,
+        values: list[Any],
+        steps: int,
+        boundary: str | Sequence[str],
+        tiling: Tiling | None,
+        device: str | None,
+    ) -> Any:
+        from perwatt.compute.stencil.cuda.plan import CardPlan
+        from perwatt.compute.stencil.cuda.visit import Visit
+
+        visit = Visit(dict(zip(self._names, values, strict=True)), device)
+        card, given = visit.card, visit.arguments
+        facts = [None if type(v) is float else (v.shape, v.dtype) for v in given.values()]
+        key = (card, steps, tuple(boundary) if type(boundary) is list else boundary, tiling, *facts)
+        with card.selected():
+            if (plan := self._plans.get(key)) is None:
+                problem = _problem(self._stages, given, boundary, steps)
+                if steps == 0:
+                    fields = [given[name] for name in updated_names(self._stages)]
+                    return _bare(
+                        visit.results([card.take(f, problem.dtype).copy() for f in fields])
+                    )
+                plan = self._keep(key, CardPlan(problem, card, tiling or Tiling()))
+            arrays = [value for value in given.values() if type(value) is not float]
+            scalars = [value for value in given.values() if type(value) is float]
+            return _bare(visit.results(plan.run(arrays, scalars)))
+
+    def _keep(self, key: Any, plan: Any) -> Any:
+        if len(self._plans) >= _MOST_PLANS:
+            self._plans.clear()
+        self._plans[key] = plan
+        return plan
 
     def work(
         self,
@@ -161,6 +201,13 @@ class Stencil:
         return [*args, *(given[name] for name in rest)]
 
 
+def _problem(
+    stages: Stages, given: dict[str, Any], boundary: str | Sequence[str], steps: int
+) -> Problem:
+    shapes = {name: (v.shape, v.dtype) for name, v in given.items() if type(v) is not float}
+    return describe(stages, shapes, [name for name in given if name not in shapes], boundary, steps)
+
+
 def _bare(results: list[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
@@ -187,7 +234,7 @@ def stencil(
     """Make a stencil of the formula for one point, in which `u[1, 0]` is a neighbour in `u`.
 
     The values that it returns replace its first parameters, or those named in `updates`. With
-    `red_black`, a step updates the points whose indices add up to an even number, and then the rest.
+    `red_black`, a step updates the points whose indices add up to an even number, then the rest.
     """
     if formula is None:
         return functools.partial(stencil, updates=updates, red_black=red_black)

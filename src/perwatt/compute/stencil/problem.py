@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perwatt.compute.stencil.graph import walk
 from perwatt.compute.stencil.sweep import BOUNDARIES, FIXED, Sweep, in_three_dimensions, make_sweeps
@@ -17,6 +16,8 @@ from perwatt.errors import InputError
 
 Shape = tuple[int, ...]
 Stages = tuple[tuple[Formula, bool], ...]  # the formulas of a time step, and which are red-black
+
+_DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def updated_names(stages: Stages) -> list[str]:
     return list(dict.fromkeys(name for formula, _ in stages for name, _ in formula.updates))
 
 
-def as_argument(name: str, value: Any) -> NDArray[Any] | float:
+def as_argument(name: str, value: Any) -> Any:
     """`value` as a plain array or a float."""
     if isinstance(value, np.ma.MaskedArray):
         raise InputError(f"{name} is a masked array. Pass its data and its mask as two arguments.")
@@ -66,10 +67,22 @@ def as_argument(name: str, value: Any) -> NDArray[Any] | float:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is neither a number nor an array of numbers: {error}") from None
+    return checked_array(name, array, None if isinstance(value, np.ndarray) else type(value))
+
+
+def checked_array(name: str, array: Any, made_from: type | None = None) -> Any:
+    """An array of real numbers as it is, or as a float if it has no axes."""
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
-        found = array.dtype if isinstance(value, np.ndarray) else type(value).__name__
+        found = made_from.__name__ if made_from else array.dtype
         raise InputError(f"{name} must hold real numbers of up to 64 bits, not {found}.")
     return array if array.ndim else float(array)
+
+
+def is_on_card(value: Any) -> bool:
+    """Whether `value` is any library's array in the memory of an NVIDIA GPU."""
+    if hasattr(value, "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in _DLPACK_CUDA
+    return hasattr(value, "__cuda_array_interface__")
 
 
 def describe(
@@ -119,7 +132,8 @@ def _check_grid(stages: Stages, name: str, grid: Shape) -> None:
     for formula, _ in stages:
         if formula.dimensions not in (None, len(grid)):
             raise InputError(
-                f"The formula reads in {formula.dimensions} dimensions, but {name} has shape {grid}."
+                f"The formula reads in {formula.dimensions} dimensions, "
+                f"but {name} has shape {grid}."
             )
         for each in walk(formula.roots):
             if each.op == "index" and each.detail[0] >= len(grid):
@@ -132,7 +146,8 @@ def _boundaries(boundary: str | Sequence[str], dimensions: int) -> tuple[str, ..
     kinds = tuple(boundary) if isinstance(boundary, tuple | list) else (boundary,) * dimensions
     if len(kinds) != dimensions or not all(kind in BOUNDARIES for kind in kinds):
         raise InputError(
-            f"boundary={boundary!r} is not understood. Give one of {', '.join(map(repr, BOUNDARIES))}, "
+            f"boundary={boundary!r} is not understood. "
+            f"Give one of {', '.join(map(repr, BOUNDARIES))}, "
             f"or a tuple with one of them for each of the {dimensions} axes."
         )
     return in_three_dimensions(tuple(map(str, kinds)), FIXED)

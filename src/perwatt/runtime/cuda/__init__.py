@@ -1,0 +1,1 @@
+"""NVIDIA GPUs: numba-cuda compiles the kernels, and CuPy holds the arrays and launches."""

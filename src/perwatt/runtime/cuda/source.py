@@ -1,0 +1,83 @@
+"""A kernel as Python text, which is either compiled for a card or run by the simulator.
+
+Besides arithmetic on integers and `cuda`, the text can use these names:
+
+    real, offset                      casts to the kernel's number type, and to its index type
+    fp64, unsigned                    casts to float64, and to the index type without its sign
+    device                            the decorator of a function that the kernel calls
+    loadN(array, plane, offset)       N elements as a tuple, where N is 1, 2 or 4
+    storeN(array, plane, offset, x)   both need an address that is a multiple of N elements
+    shared(), shared_fp64()           the block's shared memory
+    multiply, multiply_add, ...       the functions in FUNCTIONS, on reals of one type
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+VECTOR_BYTES = 16
+VECTOR_LANES = (1, 2, 4)
+
+# NumPy's name for each function, and the C library's.
+FUNCTIONS = {
+    **{name: name for name in ("exp", "expm1", "log", "log1p", "cbrt", "erf", "erfc", "hypot")},
+    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "fmod")},
+    **{name: name for name in ("sqrt", "copysign", "floor", "ceil", "trunc", "rint")},
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "power": "pow",
+    "absolute": "fabs",
+    "multiply": "mul",
+    "multiply_add": "fma",
+}
+
+_PRELUDE = """
+@device
+def where(condition, if_true, if_false):
+    return if_true if condition else if_false
+
+@device
+def minimum(a, b):
+    return a if (a < b) | (a != a) else b
+
+@device
+def maximum(a, b):
+    return a if (a > b) | (a != a) else b
+
+@device
+def clamp(index, last):
+    return min(max(index, offset(0)), last)
+
+@device
+def wrap(index, size):
+    return index if unsigned(index) < unsigned(size) else offset(index % size)
+"""
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str  # defines `kernel`
+    parameters: tuple[str, ...]  # NumPy's names for their types, with a * for an array
+    real: str
+    offset: str
+    threads: int
+    shared_bytes: int
+
+    def define(self, dialect: dict[str, Any]) -> Any:
+        """The kernel as a Python function, with the given meaning for the names above."""
+        casts = {name: getattr(np, getattr(self, name)) for name in ("real", "offset")}
+        casts |= {"fp64": np.float64, "unsigned": getattr(np, f"u{self.offset}")}
+        space = {"__name__": __name__, "inf": np.inf, "nan": np.nan, **casts, **dialect}
+        exec(compile(_PRELUDE + self.text, "<perwatt kernel>", "exec"), space)
+        return space["kernel"]
+
+
+def on_host(name: str, *operands: Any) -> Any:
+    """The function that NumPy calls `name`, or one of FUNCTIONS that it lacks, on single values."""
+    with np.errstate(all="ignore"):
+        if name == "multiply_add":
+            return operands[0] * operands[1] + operands[2]
+        if name in ("erf", "erfc"):
+            return type(operands[0])(getattr(math, name)(*operands))
+        return getattr(np, name)(*operands)
