@@ -106,6 +106,7 @@ def _write(path: Path, payload: bytes) -> None:
 def _load(path: Path) -> CompileResult | None:
     if (payload := _read(path)) is None:
         return None
+    cpu_target.target_context.refresh()  # defines the symbols that compiled code calls
     return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
 
 

@@ -1,7 +1,7 @@
 """Aligned arrays whose memory is used again.
 
 The system zeroes each fresh page when it is first touched, which costs as much as a sweep of a
-stencil. So a large block outlives its array and serves the next request of that size. The system
+stencil. So a block outlives its array and serves the next request of that size. The system
 may take an idle block's pages back whenever it needs them.
 """
 
@@ -17,17 +17,16 @@ import psutil
 from numpy.typing import NDArray
 
 from perwatt.errors import InputError
-from perwatt.runtime.vectors import CACHE_LINE_BYTES
 from perwatt.units import show
 
-_POOLED_BYTES = 1 << 22
-_PAGE_BYTES = 4096
+_KEPT_BYTES = 1 << 26  # idle blocks beyond this go as soon as another size is needed
 _HUGE_PAGE_BYTES = 1 << 21
 
 _HEADER_BYTES = object.__basicsize__
 
 _pointer_at = ctypes.c_int64.from_address
 _idle: dict[int, list[mmap.mmap]] = {}
+_lent: dict[int, tuple[Any, mmap.mmap]] = {}
 
 
 def address_of(array: NDArray[Any]) -> int:
@@ -45,31 +44,33 @@ def require_memory(size_bytes: float, purpose: str) -> None:
         )
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any], line: int = 0) -> NDArray[Any]:
-    """An uninitialised C-ordered array that starts `line` cache lines after a page boundary."""
-    size = math.prod(shape) * dtype.itemsize
-    offset = line * CACHE_LINE_BYTES
-    raw = _bytes(size + offset + _PAGE_BYTES)
-    return np.ndarray(shape, dtype, raw, offset + -address_of(raw) % _PAGE_BYTES)
-
-
-def _bytes(size: int) -> NDArray[np.uint8]:
-    if size < _POOLED_BYTES or not hasattr(mmap, "MADV_FREE"):
-        return np.empty(size, np.uint8)
-    size += -size % _HUGE_PAGE_BYTES
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any], offset: int = 0) -> NDArray[Any]:
+    """An uninitialised C-ordered array that starts `offset` bytes after a page boundary."""
+    size = math.prod(shape) * dtype.itemsize + max(offset, mmap.PAGESIZE)
+    size += -size % (_HUGE_PAGE_BYTES if size > _HUGE_PAGE_BYTES else mmap.PAGESIZE)
     try:
         block = _idle[size].pop()
     except (KeyError, IndexError):
-        _idle.clear()  # so idle and live blocks together never exceed the largest need
-        block = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-        _advise(block, "MADV_HUGEPAGE")
-    raw = np.frombuffer(block, np.uint8)
-    weakref.finalize(raw, _release, block).atexit = False
-    return raw
+        block = _new_block(size)
+    # NumPy makes every view refer to this array, so it ends when the last of them does.
+    array = np.ndarray(shape, dtype, block, offset)
+    watcher = weakref.ref(array, _release)
+    _lent[id(watcher)] = watcher, block
+    return array
 
 
-def _release(block: mmap.mmap) -> None:
-    _advise(block, "MADV_FREE")
+def _new_block(size: int) -> mmap.mmap:
+    if sum(size * len(blocks) for size, blocks in list(_idle.items())) > _KEPT_BYTES:
+        _idle.clear()
+    block = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    _advise(block, "MADV_HUGEPAGE")
+    return block
+
+
+def _release(watcher: Any) -> None:
+    _, block = _lent.pop(id(watcher))
+    if len(block) > _HUGE_PAGE_BYTES:
+        _advise(block, "MADV_FREE")
     _idle.setdefault(len(block), []).append(block)
 
 

@@ -1,16 +1,27 @@
 """What compiled code needs and Numba's language lacks: raw addresses and calls through them."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from perwatt.runtime.vectors import vectors
 
 _WORD = ir.IntType(64)
 _FLUSH_TO_ZERO = 0x8000  # in x86's MXCSR
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba's decorators, with the types that they lack.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
+
+
+def helper(function: F) -> F:
+    """Lets kernels call `function`, which allocates nothing."""
+    extending.register_jitable(_nrt=False, error_model="numpy")(function)
+    return function
 
 
 @intrinsic

@@ -29,14 +29,14 @@ def padded(problem: Problem) -> Strides:
     row = -(-nx * problem.dtype.itemsize // CACHE_LINE_BYTES)
     if row % (_PAGE_LINES // 2) == 0 and ry > 1:
         row += 1
-    tries = [ny * row + extra for extra in range(0, 16 * row + _PAGE_LINES if nz > 1 else 1)]
+    tries = [ny * row + extra for extra in range(16 * row + _PAGE_LINES if nz > 1 else 1)]
     plane = next((lines for lines in tries if not _collides(lines, row, rz, ry)), tries[0])
     return Strides(*(lines * CACHE_LINE_BYTES for lines in (plane, row, nz * plane)))
 
 
 def stagger(number: int) -> int:
-    """The cache line of its page on which the buffer `number` starts."""
-    return number * _STAGGER_LINES % _PAGE_LINES
+    """The byte of its page at which the buffer `number` starts."""
+    return number * _STAGGER_LINES % (_PAGE_LINES - 2) * CACHE_LINE_BYTES
 
 
 def plain_collides(problem: Problem) -> bool:
@@ -48,8 +48,8 @@ def plain_collides(problem: Problem) -> bool:
 
 
 def _collides(plane: int, row: int, rz: int, ry: int) -> bool:
-    sets = {k * plane % _PAGE_LINES // 2 for k in range(2 * rz + 2)}
-    return len(sets) < min(2 * rz + 2, 16) or _same_way(plane, row, rz, ry)
+    sets = {k * plane % _PAGE_LINES // 4 for k in range(2 * rz + 2)}
+    return len(sets) < min(2 * rz + 2, 10) or _same_way(plane, row, rz, ry)
 
 
 def _same_way(plane: int, row: int, rz: int, ry: int) -> bool:

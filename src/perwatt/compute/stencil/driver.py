@@ -3,22 +3,27 @@
 Each axis is cut into *parts*, one per thread. A part shrinks by the stencil's radius at every
 level, so that it needs nothing from its neighbours. The *gaps* that this leaves between parts, and
 across a periodic boundary, are filled in later phases. Within a part or gap, tiles lean back by
-one radius a level and are taken in order: a wavefront in all three axes. No point is computed twice.
+one radius a level and are taken in order: a wavefront in all three axes. Nothing is computed twice.
 """
 
 import functools
 
 from numba import types
-from numba.extending import register_jitable
 
 from perwatt.compute.stencil import layout as at
 from perwatt.runtime.cache import Kernel, compiled
-from perwatt.runtime.native import call, flush_subnormals, move_bytes, restore_rounding, words_at
+from perwatt.runtime.native import (
+    call,
+    flush_subnormals,
+    helper,
+    move_bytes,
+    restore_rounding,
+    words_at,
+)
 from perwatt.runtime.threads import TASK
 
 Span = tuple[int, int]
 Region = tuple[int, int, int, int, int, int]
-helper = register_jitable(_nrt=False, error_model="numpy")
 
 
 @helper
@@ -161,10 +166,7 @@ def _task(frame: int, number: int) -> None:
         for j in range(y[0], y[5], ty):
             for k in range(z[0], z[5], tz):
                 planes = k + tz + z[4], k + 2 * tz + z[4]
-                rows = j - y[4] * levels, j + ty + y[4]
-                if nz == 1:
-                    planes, rows = (0, 1), (j + ty + y[4], j + 2 * ty + y[4])
-                _queue(frame, desk, planes, rows)
+                _queue(frame, desk, planes, (j - y[4] * levels, j + ty + y[4]))
                 for level in range(levels):
                     zs, ys = _span(z, k, k + tz, level), _span(y, j, j + ty, level)
                     xs = _span(x, i, i + tx, level)

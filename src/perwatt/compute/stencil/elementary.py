@@ -57,11 +57,15 @@ class Elementary:
         normal = b.select(tiny, b.fmul(x, self.kind(2.0**self.digits)), x)
         # x = 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2)
         bits = b.add(b.bitcast(normal, integers), integers(self._bits(1.0) - self._bits(0.5**0.5)))
-        exponent = b.or_(b.lshr(bits, integers(self.digits)), integers(self._bits(2.0**self.digits)))
+        exponent = b.or_(
+            b.lshr(bits, integers(self.digits)), integers(self._bits(2.0**self.digits))
+        )
         k = b.fsub(b.bitcast(exponent, self.kind), self.kind(2.0**self.digits + self.bias))
         k = b.select(tiny, b.fsub(k, self.kind(float(self.digits))), k)
         mantissa = b.and_(bits, integers((1 << self.digits) - 1))
-        f = b.fsub(b.bitcast(b.add(mantissa, integers(self._bits(0.5**0.5))), self.kind), self.kind(1.0))
+        f = b.fsub(
+            b.bitcast(b.add(mantissa, integers(self._bits(0.5**0.5))), self.kind), self.kind(1.0)
+        )
         # log(1 + f) = 2 atanh(s) = f - s (f - s² (2/3 + 2/5 s² + ...)), with s = f / (2 + f)
         s = b.fdiv(f, b.fadd(f, self.kind(2.0)))
         square = b.fmul(s, s)
@@ -77,7 +81,9 @@ class Elementary:
         b = self.b
         rounded = b.fadd(x, self.kind(1.0))
         lost = b.fdiv(b.fsub(x, b.fsub(rounded, self.kind(1.0))), rounded)
-        return b.fadd(self.log(rounded), b.select(b.fcmp_ordered("ord", lost, lost), lost, self.kind(0.0)))
+        return b.fadd(
+            self.log(rounded), b.select(b.fcmp_ordered("ord", lost, lost), lost, self.kind(0.0))
+        )
 
     def sin(self, x: Any) -> Any:
         return self._unless_huge("sin", x, self._sine(x, 0))
@@ -95,7 +101,8 @@ class Elementary:
             return b.lane_by_lane("pow", x, y)
         wide = Elementary(b, ir.VectorType(F64, self.kind.count))
         exponent = b.fmul(wide.log(b.fpext(x, wide.kind)), b.fpext(y, wide.kind))
-        irregular = b.fcmp_unordered("uno", exponent, exponent)  # as for a negative base
+        unknown = b.fcmp_unordered("uno", exponent, exponent)
+        irregular = b.or_(unknown, b.holds(b.bitcast(x, self.integers), "<", self.integers(0)))
         return self._or_library("pow", irregular, b.fptrunc(wide.exp(exponent), self.kind), x, y)
 
     def _exponential(self, x: Any) -> tuple[Any, Any, Any]:
@@ -122,7 +129,9 @@ class Elementary:
         even = [(-1) ** n / math.factorial(2 * n) for n in range(count + self.single)]
         sine = self._fma(b.fmul(r, square), self._series(square, odd), r)
         quadrant = b.add(k, integers(quarter_turns))
-        swapped, negated = (b.holds(b.and_(quadrant, integers(bit)), "!=", integers(0)) for bit in (1, 2))
+        swapped, negated = (
+            b.holds(b.and_(quadrant, integers(bit)), "!=", integers(0)) for bit in (1, 2)
+        )
         value = b.select(swapped, self._series(square, even), sine)
         return b.select(negated, b.fneg(value), value)
 

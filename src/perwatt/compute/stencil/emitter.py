@@ -43,6 +43,11 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
         kind = ir.FunctionType(result, [arg.type for arg in args])
         return self.call(cgutils.get_or_insert_function(self.module, kind, name), args)
 
+    def prefetch(self, pointer: Any, level: int) -> None:
+        """Start to bring the line at `pointer`, which need not be valid, into this cache level."""
+        target, read, data = self.bitcast(pointer, cgutils.voidptr_t), I32(0), I32(1)
+        self.external("llvm.prefetch.p0", ir.VoidType(), target, read, I32(4 - level), data)
+
     @contextmanager
     def loop(self, start: Any, stop: Any, step: Any) -> Iterator[Any]:
         """`for index in range(start, stop, step)`. A callable `step` is asked after the body."""

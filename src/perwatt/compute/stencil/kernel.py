@@ -11,7 +11,6 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from perwatt.compute.stencil import layout as at
 from perwatt.compute.stencil.emitter import F32, F64, I32, I64, Emitter
@@ -21,10 +20,10 @@ from perwatt.compute.stencil.rows import Reductions, RowBlock, RowKey, wrapped
 from perwatt.compute.stencil.sweep import FIXED, Sweep
 from perwatt.compute.stencil.variant import Variant
 from perwatt.runtime.cache import Kernel, compiled
+from perwatt.runtime.native import intrinsic
 from perwatt.runtime.vectors import CACHE_LINE_BYTES
 
 _ARGUMENTS = 9  # frame, level, desk, and the box's start and stop in z, y and x
-_READ, _INTO_L2, _DATA = I32(0), I32(2), I32(1)  # the operands of llvm.prefetch
 
 
 @lru_cache(maxsize=256)
@@ -60,6 +59,9 @@ class _Box:
         plan = b.word(self.frame, at.PLAN)
         points = range(at.AXES + at.POINTS, at.LEVELS, at.AXIS_WORDS)
         self.shape = [b.word(plan, index) for index in points]
+        if variant.geometry:
+            self.shape[2] = I64(variant.geometry.row_length)
+            self.box[4:] = I64(0), self.shape[2]
         roles = [(role, name) for role in ("write", "rim") for name in sweep.writes]
         roles += [("read", name) for name in sweep.reads]
         self.slots = {role: self.slot(number) for number, role in enumerate(roles)}
@@ -72,6 +74,8 @@ class _Box:
             self.b.word(self.level, start + field)
             for field in (at.BUFFER, at.Z_STRIDE, at.Y_STRIDE)
         )
+        if self.variant.geometry:
+            z_stride, y_stride = map(I64, self.variant.geometry.strides[number])
         return self.b.word(self.frame, buffer), z_stride, y_stride
 
     def uniform_values(self) -> dict[Node, Any]:
@@ -118,6 +122,8 @@ class _Box:
         strides = [y_stride for _, _, y_stride in self.slots.values()] or [I64(0)]
         alike = reduce(b.and_, (b.holds(stride, "==", strides[0]) for stride in strides))
         pitch = b.udiv(strides[0], I64(self.variant.item_bytes))
+        y: Any
+        stop: Any
         with b.loop(z0, z1, block[0]) as z, b.loop(y0, y1, lambda: b.sub(stop, y)) as y:
             stop = self.end_of_run(y, y1, block[1], alike)
             addresses = {key: self.row_address(key, z, y) for key in rows.keys}
@@ -156,8 +162,7 @@ class _Box:
             cursor = b.word(entry, at.CURSOR)
             stop = b.plus(cursor, b.mul(lines, I64(CACHE_LINE_BYTES)))
             with b.loop(cursor, stop, CACHE_LINE_BYTES) as line:
-                target = b.inttoptr(line, cgutils.voidptr_t)
-                b.external("llvm.prefetch.p0", ir.VoidType(), target, _READ, _INTO_L2, _DATA)
+                b.prefetch(b.pointer(line, 0), level=2)
             b.store(stop, b.pointer(entry, at.CURSOR))
             with b.if_then(b.holds(stop, ">=", b.word(entry, at.END))):
                 following = b.plus(entry, at.WORD_BYTES * at.RANGE_WORDS)

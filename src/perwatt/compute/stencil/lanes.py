@@ -7,13 +7,22 @@ from perwatt.compute.stencil.emitter import Emitter
 from perwatt.compute.stencil.operations import LIBRARY
 
 _INSTRUCTIONS = {
-    **{"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv", "negative": "fneg"},
-    **{"and": "and_", "or": "or_", "xor": "xor", "not": "not_", "where": "select"},
+    "add": "fadd",
+    "subtract": "fsub",
+    "multiply": "fmul",
+    "divide": "fdiv",
+    "negative": "fneg",
+    "and": "and_",
+    "or": "or_",
+    "xor": "xor",
+    "not": "not_",
+    "where": "select",
 }
 _ORDERED = {"less": "<", "less_equal": "<=", "equal": "=="}
 _INTRINSICS = {
     **{name: name for name in ("sqrt", "copysign", "floor", "ceil", "trunc", "rint")},
-    **{"absolute": "fabs", "multiply_add": "fmuladd"},
+    "absolute": "fabs",
+    "multiply_add": "fmuladd",
 }
 
 

@@ -61,14 +61,19 @@ def _sign(x: Node) -> Node:
     return _do("where", _do("less", 0, x), 1, _do("where", _do("less", x, 0), -1, x))
 
 
+def _overshoots(x: Node, y: Node) -> Node:
+    """Whether C's quotient, which is rounded towards zero, is one more than Python's."""
+    return _do("less", _do("multiply", _do("fmod", x, y), _sign(y)), 0)
+
+
 def _remainder(x: Node, y: Node) -> Node:
     rest = _do("fmod", x, y)
-    opposed = _do("less", _do("multiply", rest, _sign(y)), 0)
-    return _do("where", opposed, _do("add", rest, y), rest)
+    return _do("where", _overshoots(x, y), _do("add", rest, y), rest)
 
 
 def _floor_divide(x: Node, y: Node) -> Node:
-    return _do("rint", _do("divide", _do("subtract", x, _remainder(x, y)), y))
+    towards_zero = _do("rint", _do("divide", _do("subtract", x, _do("fmod", x, y)), y))
+    return _do("where", y, _do("subtract", towards_zero, _overshoots(x, y)), _do("divide", x, y))
 
 
 OPERATIONS: dict[str, Callable[..., Node]] = {

@@ -18,6 +18,8 @@ from perwatt.compute.stencil.sliding import Window, kept_values, with_slides
 from perwatt.compute.stencil.sweep import COMBINE, FIXED, IDENTITY, PERIODIC, Sweep
 from perwatt.compute.stencil.variant import Variant, end_vectors
 
+_AHEAD_BYTES = 512
+
 Points = dict[tuple[int, int], list[Node]]  # the formula for each row of the block
 
 
@@ -122,21 +124,29 @@ class RowBlock:
             with b.loop(x0, x1, 1) as x:
                 self.compute(_Spot(x))
             return
+        if self.variant.inner:
+            below, above = self.sweep.margins[2]
+            self.span(I64(below), b.plus(size, -above))
+            return
         head, tail = (count * lanes for count in end_vectors(self.sweep, lanes))
         at_start, at_end = b.holds(x0, "==", 0), b.holds(x1, "==", size)
         with b.if_then(at_start, likely=True):
             for x in range(0, head, lanes):
                 self.compute(_Spot(I64(x), from_start=x))
-        stop = b.choose(at_end, b.plus(size, -tail), x1)
-        whole = b.and_(stop, I64(-lanes))
-        self.middle(b.choose(at_start, head, x0), whole)
+        self.span(b.choose(at_start, head, x0), b.choose(at_end, b.plus(size, -tail), x1))
+        with b.if_then(at_end, likely=True):
+            for x in range(-tail, 0, lanes):
+                self.compute(_Spot(b.plus(size, x), from_end=x))
+
+    def span(self, start: Any, stop: Any) -> None:
+        """Points that read nothing past the row. A last, partial vector overlaps the one before."""
+        b, lanes = self.b, self.lanes
+        whole = b.sub(stop, b.and_(b.sub(stop, start), I64(lanes - 1)))
+        self.middle(start, whole)
         with b.if_then(b.holds(whole, "!=", stop)):
             x = b.plus(stop, -lanes)
             done = b.splat(b.trunc(b.sub(whole, x), I32), lanes)
             self.compute(_Spot(x, fresh=b.holds(self.ramp, ">=", done)))
-        with b.if_then(at_end, likely=True):
-            for x in range(-tail, 0, lanes):
-                self.compute(_Spot(b.plus(size, x), from_end=x))
 
     def middle(self, start: Any, stop: Any) -> None:
         b, lanes = self.b, self.lanes
@@ -163,9 +173,17 @@ class RowBlock:
                 for value, window in self.windows.items():
                     record(value, window.last, x, known)
                     known[value] = window.at(0)
+                if self.variant.prefetching:
+                    self.prefetch(b.plus(x, _AHEAD_BYTES // self.variant.item_bytes))
                 self.compute(_Spot(x), points, known)
                 for window in self.windows.values():
                     window.close_loop()
+
+    def prefetch(self, x: Any) -> None:
+        """In each plane, the last row is the one that no earlier block has touched."""
+        roles = ("read",) if self.variant.streaming else ("read", "write")
+        for key in {key[:3]: key for key in sorted(self.keys) if key.role in roles}.values():
+            self.b.prefetch(self.pointer(key, x), level=1)
 
     def compute(
         self, spot: _Spot, points: Points | None = None, known: dict[Node, Any] | None = None

@@ -89,14 +89,14 @@ def make_schedule(
     ]
     count = steps * len(sweeps) + 2 * len(first)
     results = {name: books.current[name] for name in updated}
-    return Schedule(
-        first + levels[:split], cycle, last, count, books.count, results, reused
-    )
+    return Schedule(first + levels[:split], cycle, last, count, books.count, results, reused)
 
 
 def _rim_changes(sweep: Sweep, sweeps: list[Sweep]) -> bool:
     """Whether another sweep updates points of these fields that this one leaves alone."""
-    return any(other.margins != sweep.margins and set(other.writes) & set(sweep.writes) for other in sweeps)
+    return any(
+        other.margins != sweep.margins and set(other.writes) & set(sweep.writes) for other in sweeps
+    )
 
 
 class _Books:

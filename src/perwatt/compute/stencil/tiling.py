@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perwatt.compute.stencil.buffers import plain_collides
 from perwatt.compute.stencil.graph import varying
@@ -18,12 +18,13 @@ from perwatt.runtime.vectors import CACHE_LINE_BYTES, vectors
 _MIB = 1 << 20
 _WORK_PER_LAUNCH = 150_000  # a thread's operations on single elements that pay for waking it
 _DEEPEST = 64
+_STAGED_LEVELS = 10
 _LONGEST_ROW_BYTES = 64 << 10  # shorter rows stay whole: each cut restarts the prefetchers
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """How a run is cut up. None leaves the choice to perwatt. No choice changes a field's values."""
+    """How a run is cut up, which changes no field's values. None leaves the choice to perwatt."""
 
     depth: int | None = None  # sweeps in one pass over memory
     tile: tuple[int, ...] | None = None  # points along each axis
@@ -46,6 +47,11 @@ class Cuts:
     block: tuple[int, int]
     staged: bool
     in_memory: bool  # too large for the caches
+    indent: int = 0  # the points of a fixed rim that are left out at the start of a staged row
+
+    @property
+    def whole_rows(self) -> bool:
+        return self.parts[2] == 1 and self.tile[2] == self.sizes[2]
 
 
 @functools.cache
@@ -59,7 +65,7 @@ def cache_sizes() -> tuple[int, int, int]:
 
 def choose_cuts(problem: Problem, asked: int | None, wish: Tiling) -> Cuts:
     """Small problems get fewer threads, unless both threads and a tile were asked for."""
-    threads, insist = thread_count(asked), asked and wish.tile
+    threads = thread_count(asked)
     _check(wish, problem)
     shape, item = problem.shape, problem.dtype.itemsize
     lanes = _lanes(problem)
@@ -72,10 +78,8 @@ def choose_cuts(problem: Problem, asked: int | None, wish: Tiling) -> Cuts:
 
     doubled = {name for s in problem.sweeps for name in s.writes if not s.pointwise(name)}
     buffers = len(problem.arrays) + len(doubled)
-    cost = sum(len(varying(s.formula.roots)) for s in problem.sweeps) / len(problem.sweeps)
-    work = math.prod(shape) * max(cost, 1) * item / 4
-    if not insist:
-        threads = max(1, min(threads, int(work * min(levels, 4) / _WORK_PER_LAUNCH)))
+    if not (asked and wish.tile):
+        threads = max(1, min(threads, _useful_threads(problem, levels)))
     share = math.prod(shape) * item * buffers / threads
     block = _block(problem, lanes, wish.block)
 
@@ -87,17 +91,46 @@ def choose_cuts(problem: Problem, asked: int | None, wish: Tiling) -> Cuts:
     parts = _parts(sizes, reach, threads, depth)
     cut = [part > 1 or length < size for part, length, size in zip(parts, tile, sizes, strict=True)]
     skew = tuple(r if is_cut else 0 for r, is_cut in zip(reach, cut, strict=True))
-    wraps = tuple(
-        int(r > 0 and kind == PERIODIC) for r, kind in zip(skew, problem.boundaries, strict=True)
+    # Split axes have a gap across the ends too, so that there is a gap for every thread.
+    joined = (
+        kind == PERIODIC or part > 1 for kind, part in zip(problem.boundaries, parts, strict=True)
     )
+    wraps = tuple(int(r > 0 and join) for r, join in zip(skew, joined, strict=True))
     for size, part, r, wrap in zip(sizes, parts, skew, wraps, strict=True):
-        if r and (part > 1 or wrap):  # a part must outlast its shrinking from both sides
+        if wrap:  # a part must outlast its shrinking from both sides
             depth = min(depth, size // part // (2 * r) + 1)
     if not any(cut):
         depth = levels
     staged = _worth_staging(problem, levels) if wish.staged is None else wish.staged
     in_memory = share > cache_sizes()[2]
-    return Cuts(lanes, cell, sizes, tile, parts, skew, wraps, depth, block, staged, in_memory)
+    cuts = Cuts(lanes, cell, sizes, tile, parts, skew, wraps, depth, block, staged, in_memory)
+    indent = _indent(problem, lanes) if cuts.whole_rows and levels >= _STAGED_LEVELS else 0
+    if indent and wish.staged is not False:
+        return replace(cuts, staged=True, indent=indent)
+    return cuts
+
+
+def _useful_threads(problem: Problem, levels: int) -> int:
+    """As many as have enough to do between two launches."""
+    work = sum(
+        len(varying(sweep.formula.roots))
+        * math.prod(map(len, sweep.interior(problem.shape, problem.boundaries)))
+        for sweep in problem.sweeps
+    ) / len(problem.sweeps)
+    room = max(size // max(6 * r, 1) for size, r in zip(problem.shape, problem.reach, strict=True))
+    return int(work * problem.dtype.itemsize / 4 * min(levels, 4, room or 1) / _WORK_PER_LAUNCH)
+
+
+def _indent(problem: Problem, lanes: int) -> int:
+    """The width of the rim at a row's start, if leaving the rim out saves a twentieth of it."""
+    margins = {sweep.margins[2] for sweep in problem.sweeps}
+    if problem.boundaries[2] != FIXED or len(margins) > 1 or lanes == 1:
+        return 0
+    (below, above), size = margins.pop(), problem.shape[2]
+    inner = size - below - above
+    saves = math.ceil(inner / lanes) <= 0.95 * math.ceil(size / lanes)
+    all_staged = all(shape == problem.shape for shape in problem.arrays.values())
+    return below if inner >= lanes and saves and all_staged else 0
 
 
 def _check(wish: Tiling, problem: Problem) -> None:
@@ -160,7 +193,7 @@ def _tile(
     """The depth and tile that move the fewest bytes while the wavefront stays in cache."""
     (nz, ny, nx), (rz, ry, _), item = problem.shape, problem.reach, problem.dtype.itemsize
     first, second, budget = cache_sizes()
-    if share <= second:
+    if share <= second or (deepest == 1 and nz == 1):
         return deepest, problem.shape
     if nz * ny == 1:
         return deepest, (1, 1, max(first // 2 // point_bytes, 1024))
@@ -169,15 +202,18 @@ def _tile(
     if nz == 1:
         ty = max(2, second // 2 // (tx * point_bytes) // 2 * 2)
         return max(1, min(deepest, (rows - ty) // max(ry, 1))), (1, ty, tx)
-    tz = max(block[0], second // 2 // (ny * tx * point_bytes) // block[0] * block[0])
+    plane = ny * tx * point_bytes
+    if share <= 2 * budget and 4 * plane * (2 * rz + 2) > 3 * second:
+        return 1, problem.shape  # it streams from level 3 either way, and faster uncut
+    # The planes that one sweep reads together stay in level 2 while it moves through a tile.
+    widest = max(8, 3 * second // 4 // (tx * item * (2 * rz + 3)))
+    tz = max(block[0], second // 2 // plane // block[0] * block[0], 4 * rz if rz > 1 else 0)
     options = []
-    for depth in range(1, deepest + 1):
-        ty = min(ny, rows // (tz + rz * (depth + 1)) - 2 * ry)
+    for depth in range(2, deepest + 1):
+        ty = min(ny, widest, rows // (tz + rz * (depth + 1)) - 2 * ry)
         if ty >= min(ny, 8):
             options.append((1 / depth + (ry / ty if ty < ny else 0), depth, ty))
-    _, depth, ty = min(options, default=(0, 1, 8))
-    if deepest == 1:  # nothing is reused but the neighbouring planes, so keep those in level 2
-        ty = max(8 * ry, 8, second // 2 // (tx * item * (tz + 2 * rz + 1)))
+    _, depth, ty = min(options, default=(0, 1, max(widest, 8 * ry)))
     return depth, (tz, ty, tx)
 
 
@@ -215,4 +251,9 @@ def _worth_staging(problem: Problem, levels: int) -> bool:
         or plain_collides(problem)
     )
     ragged_1d = len(problem.grid) == 1 and len(written) == len(problem.arrays)
-    return levels >= 10 and row_bytes >= 4 * CACHE_LINE_BYTES and bool(awkward) and not ragged_1d
+    return (
+        levels >= _STAGED_LEVELS
+        and row_bytes >= 4 * CACHE_LINE_BYTES
+        and bool(awkward)
+        and not ragged_1d
+    )

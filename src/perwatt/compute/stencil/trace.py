@@ -1,4 +1,4 @@
-"""From a Python function to a graph: call it on stand-ins, once for each way through its branches."""
+"""From a Python function to a graph: call it on stand-ins, once for each branch taken."""
 
 import inspect
 import linecache
