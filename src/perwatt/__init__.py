@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from perwatt.machine.load import load_machine as load_machine
     from perwatt.meter.region import measure as measure
     from perwatt.reading import Reading as Reading
+    from perwatt.studies.bench import bench as bench
     from perwatt.work import Work as Work
 
 __version__ = "0.1.0"
@@ -34,6 +35,7 @@ _HOMES = {
     "load_machine": "machine.load",
     "measure": "meter.region",
     "Reading": "reading",
+    "bench": "studies.bench",
     "Work": "work",
 }
 

@@ -113,6 +113,11 @@ class Reading:
     def covered(self) -> frozenset[str]:
         return frozenset(part.name for part in self.parts)
 
+    def per(self, count: int) -> "Reading":
+        """The share of one of `count` equal repeats that filled this span."""
+        parts = tuple(_mean_part([part], count) for part in self.parts)
+        return replace(self, time_s=self.time_s / count, parts=parts)
+
     def part(self, name: str) -> Part:
         return {part.name: part for part in self.parts}[name]
 
