@@ -1,0 +1,1 @@
+"""Adapters for the peers, which come with the `peers` extra."""
