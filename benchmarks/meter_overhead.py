@@ -61,7 +61,7 @@ def sampling_share(seconds: float) -> float:
         return (cpu_s() - before_s) / (time.monotonic() - began)
 
 
-def region_s(calls: int = 1000) -> tuple[float, float]:
+def region_s(calls: int = 200) -> tuple[float, float]:
     """The time to enter and leave an empty region, and how much of that is reading sensors."""
     sensors = shared_meter().bank.survey.sensors
 
@@ -75,7 +75,7 @@ def region_s(calls: int = 1000) -> tuple[float, float]:
             for sensor in sensors:
                 sensor.read()
 
-    whole, reading = (min(timeit.repeat(f, number=calls, repeat=3)) for f in (region, reads))
+    whole, reading = (min(timeit.repeat(f, number=calls, repeat=5)) for f in (region, reads))
     return whole / calls, reading / calls
 
 

@@ -1,9 +1,13 @@
 """NVIDIA boards through a stand-in NVML. `fault_N` marks a fault reported of other tools."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 from standins.node import energies, every, gpu
 
-from perwatt.meter.sensors import survey
+from perwatt.meter.sampler import Meter
+from perwatt.meter.sensors import nvml, survey
 
 SLICED = gpu(1, 140, slices=[{"uuid": "MIG-aaaa-1", "size": 3}, {"uuid": "MIG-aabb-2", "size": 1}])
 
@@ -202,3 +206,31 @@ def test_a_broken_driver_matters_only_where_there_is_a_board(node):
     reading = node.play([0, 1])
     assert [missing.name for missing in reading.not_covered] == ["gpu"]
     assert any("nvidia-smi" in remedy for remedy in reading.remedies)
+
+
+def test_a_costly_counter_is_left_out_of_most_polls(node):
+    (board,) = node.gpus([gpu(0, 300, counter_cpu_s=0.02)]).boards
+    meter = Meter()
+    window = meter.open(period_s=0.01)
+    while len(window.points) < 70:
+        time.sleep(0.01)
+    meter.close(window)
+    reading = window.reading()
+    part = reading.part("gpu-0")
+    assert board["counter_reads"] <= 4  # to find it, at both ends, and in the first poll
+    assert part.energy_j == pytest.approx(part.details["counter_energy_j"])
+    assert part.low_j < 300 * reading.time_s < part.high_j
+    assert part.trace.power_w == pytest.approx([300] * len(part.trace.power_w))
+    assert (part.origin, reading.complete, reading.warnings) == ("measured", True, ())
+
+
+def test_a_costly_value_serves_for_20_ms(node, monkeypatch):
+    library = node.gpus([gpu(0, 300, counter_cpu_s=0.002)])
+    (sensor,) = survey().sensors
+    library.clock = lambda: now
+    monkeypatch.setattr(nvml, "time", SimpleNamespace(monotonic=library.clock))
+    values = []
+    for now in (0.99, 1.005, 1.015):  # noqa: B007
+        values.append(sensor.read().energy_j)
+    assert values == [270, 270, 300]
+    assert sensor.spec.update_s == pytest.approx(0.12)

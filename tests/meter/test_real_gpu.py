@@ -11,17 +11,19 @@ from perwatt.meter.sensors import nvml
 
 pytestmark = pytest.mark.gpu
 
-# Each defines `queue(n)`, which queues n large products and returns, and `idle()`.
+# Each defines `queue(n)`, which queues n long kernels and returns, and `idle()`.
 LIBRARIES = {
     "cupy": """
 import cupy
 a, stream = cupy.ones((8192, 8192), "float32"), cupy.cuda.Stream(non_blocking=True)
 cupy.cuda.Device().synchronize()
 out = cupy.empty_like(a)
+# Not cuBLAS: a thread that has used it waits for the device as it ends.
+spin = cupy.ElementwiseKernel("T x", "T y", "y = x; for (int j = 0; j < 4000; j++) y = x - y * y;")
 def queue(n):
     with stream:
         for _ in range(n):
-            cupy.matmul(a, a, out=out)
+            spin(a, out)
 idle = lambda: stream.done
 """,
     "torch": """
@@ -56,7 +58,6 @@ def result_of(library, script):
         pytest.skip(f"{library} is not installed")
     done = python(f"import json, threading, time, perwatt as pw\n{LIBRARIES[library]}\n{script}")
     assert done.returncode == 0, done.stderr
-    print(done.stdout)
     return json.loads(done.stdout)
 
 

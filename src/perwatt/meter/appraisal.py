@@ -120,6 +120,8 @@ class Appraisal:
                 )
         coarse = self._span.time_s >= _UPDATES_PER_STEP * spec.update_s * (len(self._points) - 1)
         trace = self._trace(by_power=self._has_power and not coarse)
+        if self._has_power and None in trace.power_w:  # a costly counter is read less often
+            trace = self._trace(by_power=True)
         return self._measured(energy_j, below, above, self._counter_blind_s, trace)
 
     def _from_power(self) -> Part:

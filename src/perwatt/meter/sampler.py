@@ -6,14 +6,14 @@ import signal
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from perwatt.meter import sensors
 from perwatt.meter.accounting import account
 from perwatt.meter.bank import Bank
 from perwatt.meter.cpu_time import cpu_seconds
-from perwatt.meter.sensors.protocol import Sensor, Survey
+from perwatt.meter.sensors.protocol import CostlySensor, Sample, Sensor, Survey
 from perwatt.meter.sensors.visible import VARIABLES
 from perwatt.meter.span import Snapshot, Span
 from perwatt.reading import Reading
@@ -24,6 +24,7 @@ TRACE_POINTS = 512
 
 _SETTINGS = ("PERWATT_SYSFS", *VARIABLES)
 _CPU_BUDGET = 0.0025  # of one core, held by polling costly sensors less often
+_COUNTER_BUDGET = 0.001  # of one core besides, for counters that most polls leave out
 _SLOWEST_PERIOD_S = 10.0
 _LINGER_S = 1.0  # an idle thread waits this long for the next window
 
@@ -59,6 +60,10 @@ class Meter:
         self.bank = Bank(sensors.survey() if survey is None else survey)
         self.has_gpu = self.bank.survey.has_gpu
         self._reads = [sensor.read for sensor in self.bank.survey.sensors]
+        self._glances = [
+            sensor.glance if isinstance(sensor, CostlySensor) else sensor.read
+            for sensor in self.bank.survey.sensors
+        ]
         # A power value, unlike a counter, forgets what happened between two polls.
         updates_s = [spec.update_s for spec in self.bank.specs if spec.window_s]
         self._usual_period_s = min([PERIOD_S, *updates_s])
@@ -92,16 +97,16 @@ class Meter:
     def close(self, window: Window) -> None:
         with _lock:
             self._windows.discard(window)
-            window.points.append(end := self._snapshot())
+            window.points.append(end := self._snapshot(self._reads))
             self._closed_at = end.time_s
 
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self, reads: Sequence[Callable[[], Sample]]) -> Snapshot:
         now = time.monotonic()
-        return Snapshot(now, *cpu_seconds(), self.bank.add(now, [read() for read in self._reads]))
+        return Snapshot(now, *cpu_seconds(), self.bank.add(now, [read() for read in reads]))
 
     def _poll(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        cost_s = 0.0
+        cost_s = counters_due_at = 0.0
         while True:
             began = time.thread_time()
             with _lock:
@@ -112,13 +117,17 @@ class Meter:
                 self._wake.clear()
             if self._wake.wait(period_s):
                 continue
+            thorough = self._glances != self._reads and time.monotonic() >= counters_due_at
             with _lock:
                 if self._windows:
-                    point = self._snapshot()
+                    point = self._snapshot(self._reads if thorough else self._glances)
                     for window in self._windows:
                         window.add(point)
             latest_s = time.thread_time() - began
-            cost_s = (3 * cost_s + latest_s) / 4 if cost_s else latest_s
+            if thorough:
+                counters_due_at = time.monotonic() + latest_s / _COUNTER_BUDGET
+            else:
+                cost_s = (3 * cost_s + latest_s) / 4 if cost_s else latest_s
 
     def _period_s(self, cost_s: float) -> float:
         affordable_s = min(max(self._usual_period_s, cost_s / _CPU_BUDGET), _SLOWEST_PERIOD_S)

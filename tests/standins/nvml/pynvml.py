@@ -61,7 +61,11 @@ def nvmlDeviceGetEnforcedPowerLimit(handle):
 
 
 def nvmlDeviceGetTotalEnergyConsumption(handle):
-    """Millijoules, which move ten times a second."""
+    """Millijoules, which move ten times a second. A read takes `counter_cpu_s` of CPU time."""
+    handle["counter_reads"] = handle.get("counter_reads", 0) + 1
+    until = time.thread_time() + handle.get("counter_cpu_s", 0)
+    while time.thread_time() < until:
+        pass
     ticks = int(clock() * 10 + 1e-6) - handle.get("reset_at", 0) * 10
     return int(_get(handle, "counter_w") * ticks * 100)
 

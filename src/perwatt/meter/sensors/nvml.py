@@ -1,5 +1,6 @@
 """NVIDIA boards, through NVML."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,9 @@ _UPDATE_S = 0.1
 _AVERAGE_S = 1.0  # the window of nvmlDeviceGetPowerUsage on most boards since Ampere
 # NVIDIA states 5%, for old boards only. In the recordings of Yang et al. (arXiv 2312.02741) an
 # external meter read up to 6.3% above the instant field.
-_GAIN = 0.07
+GAIN = 0.07
+_COSTLY_S = 1e-3  # of CPU time for one read of the counter, which takes 3.5 ms on an H200
+_REUSE_S = 0.02  # how long a costly value serves, so that a row of short regions stays quick
 _CEILING_W = 3000.0
 _POWER_INSTANT = 186  # NVML_FI_DEV_POWER_INSTANT
 _CLOCK_SM = 1  # NVML_CLOCK_SM
@@ -63,6 +66,21 @@ class Nvml:
     def read(self) -> Sample:
         energy_j = self._joules(self._handle) if self._joules else None
         return Sample(energy_j, self._watts(self._handle))
+
+
+class CostlyNvml(Nvml):
+    _energy_j: float | None = None
+    _expires_at = 0.0
+
+    def read(self) -> Sample:
+        if time.monotonic() < self._expires_at:
+            return self.glance()._replace(energy_j=self._energy_j)
+        sample = super().read()
+        self._energy_j, self._expires_at = sample.energy_j, time.monotonic() + _REUSE_S
+        return sample
+
+    def glance(self) -> Sample:
+        return Sample(power_w=self._watts(self._handle))
 
 
 def find(environ: Mapping[str, str]) -> Survey:
@@ -125,9 +143,12 @@ def _parent(library: _Library, mig_uuid: str) -> str:
 
 
 def _probe(library: _Library, handle: Any, board: visible.Board, share: visible.Share) -> Survey:
-    counter = library.joules(handle) is not None
     instant = library.instant_watts(handle) is not None
-    if not (counter or instant or library.watts(handle)):
+    power = instant or library.watts(handle) is not None
+    began = time.thread_time()
+    counter = library.joules(handle) is not None
+    costly = counter and power and time.thread_time() - began > _COSTLY_S
+    if not (counter or power):
         reason = f"{board.model or 'the board'} reports neither energy nor power"
         return Survey(unused=[_unused(board.number, "unreadable", reason)])
     whole = "the whole board, shared with other MIG slices" if share.sliced else "the board"
@@ -136,17 +157,18 @@ def _probe(library: _Library, handle: Any, board: visible.Board, share: visible.
         "gpu",
         "nvml",
         covers=f"{board.model or 'NVIDIA GPU'}: {whole}",
-        update_s=_UPDATE_S,
+        update_s=_UPDATE_S + _REUSE_S * costly,
         # Boards too old for a counter are also too old to average.
         window_s=_AVERAGE_S if counter and not instant else _UPDATE_S,
-        gain=_GAIN,
+        gain=GAIN,
         ceiling_w=_CEILING_W,
         rated_w=_watts(library.ask("EnforcedPowerLimit", handle)),
         shared=share.sliced,
         job_share=share.fraction,
         details={"uuid": board.uuid, "model": board.model},
     )
-    return Survey([Nvml(spec, library, handle, counter=counter, instant=instant)])
+    kind = CostlyNvml if costly else Nvml
+    return Survey([kind(spec, library, handle, counter=counter, instant=instant)])
 
 
 def _unused(index: int, status: Status, reason: str, remedy: str | None = None) -> Unused:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 Kind = Literal["platform", "cpu", "memory", "gpu"]
 # Counted through other parts; not this job's; present without a reading; not there at all.
@@ -44,6 +44,14 @@ class Sensor(Protocol):
 
     def read(self) -> Sample:
         """The present values. A sensor that fails returns None for them and does not raise."""
+
+
+@runtime_checkable
+class CostlySensor(Sensor, Protocol):
+    """A sensor whose counter takes too long to read at every poll, and whose power does not."""
+
+    def glance(self) -> Sample:
+        """The present power alone."""
 
 
 class Unused(NamedTuple):
