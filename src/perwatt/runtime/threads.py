@@ -9,6 +9,7 @@ import functools
 import os
 import threading
 from contextlib import AbstractContextManager
+from numbers import Integral
 from typing import Any
 
 import numba
@@ -71,9 +72,9 @@ def _count(variable: str) -> int:
 
 def thread_count(asked: int | None) -> int:
     """The threads to use when the caller asked for `asked`, or for the default."""
-    if asked is not None and asked < 1:
-        raise InputError(f"threads must be 1 or more, not {asked}.")
-    return 1 if _pool_lost else asked or default_threads()
+    if asked is not None and not (isinstance(asked, Integral) and asked > 0):
+        raise InputError(f"threads must be a whole number, 1 or more, not {asked!r}.")
+    return 1 if _pool_lost else int(asked or default_threads())
 
 
 def _launch(task: int, context: int, count: int) -> None:

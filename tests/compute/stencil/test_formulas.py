@@ -41,6 +41,21 @@ def test_branches_helpers_and_math_mean_what_they_do_in_python():
     np.testing.assert_allclose(result, point_by_point(branching), rtol=1e-14)
 
 
+def test_math_functions_with_more_arguments():
+    def formula(u):
+        return math.hypot(u[0], u[1], 2) + math.log(2 + u[0], 3) + ((u[0] > 0) & (u[1] > 0))
+
+    result = pw.stencil(formula).run(LINE, boundary="periodic")
+    np.testing.assert_allclose(result, point_by_point(formula), rtol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_logarithms_of_exact_powers_are_exact(dtype):
+    n = np.arange(11, dtype=dtype)
+    logs = pw.stencil(lambda a, b: (np.log2(a), np.log10(b)))
+    np.testing.assert_array_equal(logs.run(8**n, 10**n), [3 * n, n])
+
+
 def test_a_tie_in_a_comparison_falls_as_in_numpy():
     x = np.arange(300.0)
     result = pw.stencil(lambda u: np.floor(u / 49) + pw.where(u * 0.1 - 0.1 * 3 == 0, 9, 0)).run(x)
@@ -135,6 +150,10 @@ def returns_too_much(u):
         (lambda u: np.sum(u), "np.sum(u)", "use pw.sum"),
         (lambda u: u.shape, "u.shape", "AttributeError"),
         (lambda u: int(u[0]), "int(u[0])", "plain number"),
+        (lambda u: pw.index(0) & 1, "& 1", "not the bits"),
+        (lambda u: math.remainder(u[0], 4), "math.remainder", "not available"),
+        (lambda u: math.sqrt(u[0], 4), "math.sqrt", "one argument"),
+        (lambda u: u[0] + np.random.normal(), "np.random", "Pass noise as an array"),
         (lambda u, steps: u, "lambda u, steps", "reserved"),
     ],
 )

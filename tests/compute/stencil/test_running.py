@@ -5,6 +5,7 @@ import pytest
 from standins.plain_stencil import evaluate, sweep
 
 import perwatt as pw
+from perwatt.compute.stencil import tiling
 from perwatt.errors import InputError
 
 RNG = np.random.default_rng(0)
@@ -139,6 +140,26 @@ def test_reductions_alone_are_summed_in_fp64_and_show_a_nan():
     assert np.isnan(totals.run(u)).all()
 
 
+@pytest.mark.parametrize("options", [{"tile": (0, 8)}, {"tile": 4}, {"depth": 1.5}])
+def test_a_tiling_takes_only_positive_whole_numbers(options):
+    with pytest.raises(InputError, match="positive"):
+        pw.Tiling(**options)
+
+
+@pytest.mark.parametrize(("shape", "steps"), [((48, 64), 1), ((30, 40, 64), 1), ((30, 40, 67), 9)])
+def test_the_paths_for_large_grids_on_a_processor_with_tiny_caches(shape, steps, monkeypatch):
+    """Streaming stores and both kinds of prefetch."""
+    monkeypatch.setattr(tiling, "cache_sizes", lambda: (1 << 10, 1 << 12, steps**2 << 12))
+    ones = (1,) * len(shape)
+
+    def formula(u):
+        return (u[ones] + u[tuple(-n for n in ones)]) / 2
+
+    u = RNG.random(shape)
+    results = [pw.stencil(formula).run(u, steps=steps) for _ in range(8)]  # at several addresses
+    np.testing.assert_allclose(results, [evaluate(formula, u=u, steps=steps)] * 8, rtol=1e-14)
+
+
 def test_work_follows_from_the_formula():
     assert heat.work((12, 22), "float32", steps=5) == pw.Work({"fp32": 7 * 200 * 5}, 8 * 264 * 5)
     wrapped = heat.work((10**6, 10**6), boundary="periodic", scalars=())
@@ -161,8 +182,9 @@ def test_work_follows_from_the_formula():
         ([GRID], {"steps": 2.5}, "steps must be"),
         ([GRID], {"boundary": "wrap"}, "'periodic'"),
         ([GRID], {"boundary": ["fixed"]}, "each of the 2 axes"),
+        ([GRID], {"threads": "2"}, "threads must be"),
         ([GRID], {"threads": 0}, "threads must be"),
-        ([GRID], {"tiling": pw.Tiling(tile=(0, 8))}, "positive"),
+        ([GRID], {"tiling": pw.Tiling(tile=[8])}, "each axis"),
         ([np.broadcast_to(1.0, (10**6, 10**6))], {}, "of memory"),
     ],
 )

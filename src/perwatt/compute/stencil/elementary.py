@@ -27,7 +27,7 @@ def _pieces(value: Fraction, bits: int, count: int) -> list[float]:
 
 
 class Elementary:
-    FUNCTIONS = ("exp", "expm1", "log", "log1p", "sin", "cos", "tan", "tanh", "power")
+    FUNCTIONS = ("exp", "expm1", "log", "log2", "log1p", "sin", "cos", "tan", "tanh", "power")
 
     def __init__(self, b: Emitter, kind: Any) -> None:
         self.b, self.kind, self.single = b, kind, kind.element == F32
@@ -52,6 +52,17 @@ class Elementary:
         return b.vector_intrinsic("copysign", b.fdiv(t, b.fadd(t, self.kind(2.0))), x)
 
     def log(self, x: Any) -> Any:
+        k, result = self._logarithm(x)
+        for piece in reversed(_pieces(_LN2, self.digits // 2, 2)):
+            result = self._fma(k, self.kind(piece), result)
+        return self._at_the_limits(x, result)
+
+    def log2(self, x: Any) -> Any:
+        k, rest = self._logarithm(x)
+        return self._at_the_limits(x, self._fma(rest, self.kind(float(1 / _LN2)), k))
+
+    def _logarithm(self, x: Any) -> tuple[Any, Any]:
+        """log(x) is the first result times log(2), plus the second."""
         b, integers = self.b, self.integers
         tiny = self._is(x, "<", 2.0 ** (1 - self.bias))
         normal = b.select(tiny, b.fmul(x, self.kind(2.0**self.digits)), x)
@@ -70,9 +81,10 @@ class Elementary:
         s = b.fdiv(f, b.fadd(f, self.kind(2.0)))
         square = b.fmul(s, s)
         series = self._series(square, [2 / (2 * n + 3) for n in range(4 if self.single else 10)])
-        result = self._fma(s, self._fma(square, series, b.fneg(f)), f)
-        for piece in reversed(_pieces(_LN2, self.digits // 2, 2)):
-            result = self._fma(k, self.kind(piece), result)
+        return k, self._fma(s, self._fma(square, series, b.fneg(f)), f)
+
+    def _at_the_limits(self, x: Any, result: Any) -> Any:
+        b = self.b
         result = b.select(self._is(x, "<", math.inf), result, x)
         result = b.select(self._is(x, "==", 0.0), self.kind(-math.inf), result)
         return b.select(self._is(x, "<", 0.0), self.kind(math.nan), result)

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Callable
 
-from perwatt.compute.stencil.graph import Node, constant, node
+from perwatt.compute.stencil.graph import LOGIC, Node, constant, node
 
 # Operations of the graph that stand for the C library's function of the same meaning.
 LIBRARY = {
     **{name: name for name in ("exp", "expm1", "log", "log1p", "cbrt", "erf", "erfc", "hypot")},
-    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "fmod")},
+    **{
+        name: name
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "fmod", "log2", "log10")
+    },
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
     "power": "pow",
 }
@@ -18,6 +21,10 @@ _PLAIN = (
     *("less", "less_equal", "equal", "not_equal"),
 )
 _LARGEST_UNROLLED_POWER = 32
+
+
+class Unsupported(Exception):
+    """Something in a formula that cannot be compiled. The tracer adds the user's line."""
 
 
 def as_number(value: Node) -> Node:
@@ -38,6 +45,18 @@ def _numeric(op: str) -> Callable[..., Node]:
 
 def _logical(op: str) -> Callable[..., Node]:
     return lambda *args: node(op, *map(as_truth, args))
+
+
+def _bitwise(op: str) -> Callable[..., Node]:
+    def operation(*args: Node) -> Node:
+        if not all(arg.boolean or arg in (constant(0), constant(1)) for arg in args):
+            raise Unsupported(
+                "& | ^ ~ combine conditions, not the bits of numbers. "
+                "Write (mask[0] != 0) for a mask, and i % 2 for a parity"
+            )
+        return _logical(op)(*args)
+
+    return operation
 
 
 def _do(name: str, *args: Node | float) -> Node:
@@ -78,12 +97,9 @@ def _floor_divide(x: Node, y: Node) -> Node:
 
 OPERATIONS: dict[str, Callable[..., Node]] = {
     **{op: _numeric(op) for op in (*_PLAIN, *LIBRARY)},
-    **{
-        f"{kind}_{op}": _logical(op)
-        for kind in ("logical", "bitwise")
-        for op in ("and", "or", "xor")
-    },
-    "logical_not": _logical("not"),
+    **{f"logical_{op}": _logical(op) for op in LOGIC},
+    **{f"bitwise_{op}": _bitwise(op) for op in ("and", "or", "xor")},
+    "invert": _bitwise("not"),
     "where": select,
     "power": _power,
     "sign": _sign,
@@ -96,8 +112,6 @@ OPERATIONS: dict[str, Callable[..., Node]] = {
     "square": lambda x: _do("multiply", x, x),
     "reciprocal": lambda x: _do("divide", 1, x),
     "clip": lambda x, low, high: _do("minimum", _do("maximum", x, low), high),
-    "log2": lambda x: _do("multiply", _do("log", x), 1 / math.log(2)),
-    "log10": lambda x: _do("multiply", _do("log", x), 1 / math.log(10)),
     "isnan": lambda x: _do("not_equal", x, x),
     "isfinite": lambda x: _do("less", _do("absolute", x), math.inf),
 }

@@ -48,7 +48,9 @@ class Plan:
         needed = sum(self._strides[n].size for n in made if n not in schedule.reused)
         if needed > _CHECKED_BYTES:
             require_memory(needed, f"A stencil run on a grid of {problem.grid}")
-        self._brief = points * problem.steps < _BRIEF_UPDATES and not cuts.staged
+        self._brief = points * problem.steps < _BRIEF_UPDATES and not (
+            cuts.staged or cuts.in_memory
+        )
         self._allocators = [self._allocator(number) for number in made]
 
         # Copying out may overwrite a working buffer, so it is a pass of its own.

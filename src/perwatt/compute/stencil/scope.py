@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from perwatt.compute.stencil.operations import LIBRARY
+from perwatt.compute.stencil.operations import LIBRARY, Unsupported
 from perwatt.compute.stencil.values import Value, apply
 
 _STABLE_PACKAGES = {"builtins", "functools", "itertools", "math", "numpy", "operator", "perwatt"}
@@ -21,7 +21,15 @@ def _math_function(plain: Callable[..., Any]) -> Callable[..., Any]:
     def function(*args: Any) -> Any:
         if not any(isinstance(arg, Value) for arg in args):
             return plain(*args)
-        return apply(_NUMPY_NAMES.get(plain.__name__, plain.__name__), *args)
+        name = plain.__name__
+        if name == "hypot":
+            return functools.reduce(np.hypot, args[1:], abs(args[0]))
+        if name == "log" and len(args) == 2:
+            return np.log(args[0]) / np.log(args[1])
+        if name == "remainder":
+            raise Unsupported("math.remainder is not available. Use % or math.fmod")
+        plain(*[0.5 + (name == "acosh")] * len(args))  # refuses a wrong number of arguments
+        return apply(_NUMPY_NAMES.get(name, name), *args)
 
     return function
 

@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 from perwatt.compute.stencil.buffers import plain_collides
 from perwatt.compute.stencil.graph import varying
@@ -30,6 +31,16 @@ class Tiling:
     tile: tuple[int, ...] | None = None  # points along each axis
     block: int | None = None  # rows computed together in registers
     staged: bool | None = None  # whether to work on aligned, padded copies
+
+    def __post_init__(self) -> None:
+        if isinstance(self.tile, list):
+            object.__setattr__(self, "tile", tuple(self.tile))
+        counts = (self.depth, self.block, *(self.tile if isinstance(self.tile, tuple) else ()))
+        whole = all(n is None or (isinstance(n, Integral) and n > 0) for n in counts)
+        if not whole or not isinstance(self.tile, tuple | None) or None in (self.tile or ()):
+            raise InputError(
+                f"{self} needs positive whole numbers, and a tuple of them as its tile."
+            )
 
 
 @dataclass(frozen=True)
@@ -134,9 +145,6 @@ def _indent(problem: Problem, lanes: int) -> int:
 
 
 def _check(wish: Tiling, problem: Problem) -> None:
-    counts = [wish.depth, wish.block, *(wish.tile or ())]
-    if not all(count is None or (isinstance(count, int) and count > 0) for count in counts):
-        raise InputError(f"Every number in {wish} must be a positive int.")
     if wish.tile is not None and len(wish.tile) != len(problem.grid):
         raise InputError(f"The tile {wish.tile} must have one length for each axis of the grid.")
 
@@ -146,7 +154,10 @@ def _lanes(problem: Problem) -> int:
     axes = zip(problem.shape, problem.reach, problem.boundaries, strict=True)
     if any(size < reach and kind != FIXED for size, reach, kind in axes):
         return 1
-    size, lanes = problem.shape[2], vectors().size_bytes // problem.dtype.itemsize
+    size, width = problem.shape[2], vectors().size_bytes
+    if len(problem.arrays) > 8 and size * problem.dtype.itemsize >= 8 * CACHE_LINE_BYTES:
+        width = CACHE_LINE_BYTES  # so many streams may evict a line before its second half is read
+    lanes = width // problem.dtype.itemsize
     while lanes > 1:
         needs = []
         for sweep in problem.sweeps:
@@ -205,6 +216,8 @@ def _tile(
     plane = ny * tx * point_bytes
     if share <= 2 * budget and 4 * plane * (2 * rz + 2) > 3 * second:
         return 1, problem.shape  # it streams from level 3 either way, and faster uncut
+    if deepest == 1 and ny * tx * item * (2 * rz + 2) <= 2 * budget:
+        return 1, problem.shape  # the neighbouring planes stay in cache as it is
     # The planes that one sweep reads together stay in level 2 while it moves through a tile.
     widest = max(8, 3 * second // 4 // (tx * item * (2 * rz + 3)))
     tz = max(block[0], second // 2 // plane // block[0] * block[0], 4 * rz if rz > 1 else 0)

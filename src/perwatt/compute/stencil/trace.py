@@ -10,8 +10,8 @@ from typing import Any
 
 from perwatt.compute.stencil import values
 from perwatt.compute.stencil.graph import Node, node
-from perwatt.compute.stencil.operations import as_number
-from perwatt.compute.stencil.values import Parameter, Recording, Reduction, Unsupported, to_node
+from perwatt.compute.stencil.operations import Unsupported, as_number
+from perwatt.compute.stencil.values import Parameter, Recording, Reduction, to_node
 from perwatt.errors import InputError
 
 _MAX_PATHS = 1024
@@ -46,7 +46,13 @@ def trace(
 ) -> Formula:
     """The formula of `function`. Its values replace `updates`, or else its first parameters."""
     try:
-        return _Tracer(function, parameters, updates).explore([])
+        formula, again = (_Tracer(function, parameters, updates).explore([]) for _ in range(2))
+        if formula != again:
+            raise Unsupported(
+                "it differs from call to call, and would give every point the same random number. "
+                "Pass noise as an array"
+            )
+        return formula
     except Exception as error:
         reason = (
             str(error) if isinstance(error, Unsupported) else f"{type(error).__name__}: {error}"

@@ -10,13 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from perwatt.compute.stencil.graph import Node, constant, node, read
-from perwatt.compute.stencil.operations import OPERATIONS, as_number, as_truth
+from perwatt.compute.stencil.operations import OPERATIONS, Unsupported, as_number, as_truth
 
 MAX_DIMENSIONS = 3
-
-
-class Unsupported(Exception):
-    """Something in a formula that cannot be compiled. The tracer adds the user's line."""
 
 
 class Recording:
@@ -86,10 +82,10 @@ class Value:
     __lt__, __le__ = _method("less"), _method("less_equal")
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __eq__, __ne__ = _method("equal"), _method("not_equal")
-    __and__ = __rand__ = _method("logical_and")
-    __or__ = __ror__ = _method("logical_or")
-    __xor__ = __rxor__ = _method("logical_xor")
-    __invert__ = _method("logical_not")
+    __and__ = __rand__ = _method("bitwise_and")
+    __or__ = __ror__ = _method("bitwise_or")
+    __xor__ = __rxor__ = _method("bitwise_xor")
+    __invert__ = _method("invert")
 
     def __bool__(self) -> bool:
         return recording.get().decide(as_truth(self.node))
@@ -97,7 +93,8 @@ class Value:
     def __index__(self) -> NoReturn:
         raise Unsupported(
             "a value that is known only at run time is used where Python needs a plain number. "
-            "Offsets and loop counts must be constants, and functions come from NumPy or math"
+            "Offsets and loop counts must be constants, and functions come from NumPy, "
+            "or from math in the formula and the helpers that it calls by a plain name"
         )
 
     __float__ = __index__
