@@ -3,7 +3,9 @@ import json
 import pytest
 from standins.readings import part, reading
 
+from perwatt.meter.repeats import Repeats
 from perwatt.reading import Missing, Reading, mean
+from perwatt.store.record import Run
 
 
 def test_totals_come_from_the_parts():
@@ -49,7 +51,10 @@ def test_a_mean_keeps_the_bias_and_the_weakest_origin():
     assert (both.origin, both.warnings) == ("estimated", ("short",))
 
 
-def test_a_mean_of_unlike_readings_says_so():
-    both = mean([reading(part("cpu", 100, "estimated")), reading(part("package-0", 50))])
-    assert both.energy_j == 75
-    assert "different parts" in both.warnings[0]
+def test_a_part_that_one_repeat_lacks_is_not_averaged_in_as_zero():
+    readings = [reading(part("package-0", 50)), reading(part("package-0", 60), part("gpu-0", 300))]
+    summary = Repeats([Run.here(each, "run", "x") for each in readings], asked=2).summary.reading
+    assert summary.part("gpu-0").energy_j == 300
+    assert "different parts: the figures are from 1 of 2" in summary.warnings[0]
+    with pytest.raises(ValueError, match="different parts"):
+        mean(readings)

@@ -154,7 +154,10 @@ class Reading:
 
 
 def mean(readings: Sequence[Reading]) -> Reading:
-    """The mean of repeats. Its interval does not narrow, because a sensor's bias repeats too."""
+    """The mean of repeats that cover the same parts.
+
+    Its interval does not narrow, because a sensor's bias repeats too.
+    """
     if len(readings) == 1:
         return readings[0]
     by_name: dict[str, list[Part]] = {}
@@ -163,7 +166,7 @@ def mean(readings: Sequence[Reading]) -> Reading:
             by_name.setdefault(part.name, []).append(part)
     warnings = [text for reading in readings for text in reading.warnings]
     if len({reading.covered for reading in readings}) > 1:
-        warnings.append("The repeats cover different parts, so judge each by itself.")
+        raise ValueError("readings that cover different parts have no mean")
     return Reading(
         time_s=sum(reading.time_s for reading in readings) / len(readings),
         parts=tuple(_mean_part(parts, len(readings)) for parts in by_name.values()),

@@ -50,7 +50,7 @@ def run_command(
     `stdout` is a descriptor for the command's output, in place of this process's own.
     """
     environ = job_environment(argv, os.environ)
-    meter = Meter(survey(environ))
+    meter = Meter(survey(environ), living_children=False)  # each has ended by the time it counts
     for count in range(1, repeat + 1):
         launched = launches(argv, environ)
         relay.post_witness()

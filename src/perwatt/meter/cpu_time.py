@@ -3,24 +3,57 @@
 import os
 import resource
 import time
+from contextlib import suppress
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
+_TIMES = slice(11, 15)  # utime, stime, cutime and cstime, after the name in /proc/PID/stat
 
 
-def cpu_seconds() -> tuple[float, float, float]:
-    """Busy seconds of the whole node, of this process, and of its children that have ended."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return _node_seconds(), time.process_time(), children.ru_utime + children.ru_stime
+def cpu_seconds(*, living: bool) -> tuple[float, float, float]:
+    """Busy seconds of the whole node, of this process, and of its children.
+
+    The kernel adds up only the children that have ended. With `living`, the others count too.
+    """
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    children_s = ended.ru_utime + ended.ru_stime
+    if living and _has_children():
+        children_s += _ticks_below(str(os.getpid())) * _TICK_S
+    return _node_seconds(), time.process_time(), children_s
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)  # only looks
+    except (ChildProcessError, AttributeError):
+        return False
+    return True
+
+
+def _ticks_below(process: str) -> int:
+    ticks, threads = 0, []
+    with suppress(OSError):  # any process or thread may end meanwhile
+        threads = os.listdir(f"/proc/{process}/task")  # noqa: PTH208
+    for thread in threads:
+        for child in _read(f"/proc/{process}/task/{thread}/children").decode().split():
+            fields = _read(f"/proc/{child}/stat").rpartition(b")")[2].split()
+            ticks += sum(map(int, fields[_TIMES])) + _ticks_below(child)
+    return ticks
 
 
 def _node_seconds() -> float:
     """Without /proc this stays at 0, and the job's own CPU time stands for the node's."""
-    try:
-        descriptor = os.open("/proc/stat", os.O_RDONLY)
-    except OSError:
+    if not (line := _read("/proc/stat", 256)):
         return 0.0
-    try:
-        _, user, nice, system, _, _, irq, softirq, _ = os.read(descriptor, 256).split(None, 8)
-    finally:
-        os.close(descriptor)
+    _, user, nice, system, _, _, irq, softirq, _ = line.split(None, 8)
     return (int(user) + int(nice) + int(system) + int(irq) + int(softirq)) * _TICK_S
+
+
+def _read(path: str, size: int = 1 << 14) -> bytes:
+    """Empty if the file has gone."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, size)
+        finally:
+            os.close(descriptor)
+    return b""

@@ -6,6 +6,7 @@ by name and stored when the program ends, so a region in a hot loop costs no dis
 
 import atexit
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -53,6 +54,7 @@ class Ledger:
 
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
+        self._finaliser = None
         self._overlaps: dict[tuple[str, Meter], Overlap] = {}
         self._pools: dict[tuple[str, Meter], _Pool] = {}
 
@@ -80,11 +82,17 @@ class Ledger:
             pool.span = span if pool.span is None else pool.span.plus(span)
             pool.calls += overlap.calls
             if not long:
+                self._flush_when_a_worker_ends()
                 self._pools[key] = pool
         if long:
             save_runs([pool.run(name)])
         elif len(self._pools) > _MOST_NAMES:
             self.flush()
+
+    def _flush_when_a_worker_ends(self) -> None:
+        """A forked worker of `multiprocessing` runs that module's finalisers, but not `atexit`'s."""
+        if not self._finaliser and (util := sys.modules.get("multiprocessing.util")):
+            self._finaliser = util.Finalize(None, self.flush, exitpriority=0)
 
     def flush(self) -> None:
         """Store the short regions now."""

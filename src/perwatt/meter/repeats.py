@@ -32,15 +32,23 @@ class Repeats:
 
     @property
     def counted(self) -> Sequence[Run]:
-        """A failed run did other work than the rest, so it counts only when it is alone."""
-        return [run for run in self.runs if not run.exit_status] or self.runs
+        """A failed run did other work than the rest, so it counts only when it is alone.
+
+        Where sensors came or went, the runs that cover the commonest set of parts count.
+        """
+        alike: dict[frozenset[str], list[Run]] = {}
+        for run in [run for run in self.runs if not run.exit_status] or self.runs:
+            alike.setdefault(run.reading.covered, []).append(run)
+        return max(alike.values(), key=lambda runs: (len(runs), len(runs[0].reading.parts)))
 
     @property
     def summary(self) -> Run:
         """The mean reading, with the id and exit status of the last run."""
         reading = mean([run.reading for run in self.counted])
         if len(self.counted) < self.asked:
-            note = f"Stopped early: the figures are from {len(self.counted)} of {self.asked} runs."
+            unlike = len({run.reading.covered for run in self.runs}) > 1
+            cause = "The repeats cover different parts" if unlike else "Stopped early"
+            note = f"{cause}: the figures are from {len(self.counted)} of {self.asked} runs."
             reading = replace(reading, warnings=(note, *reading.warnings))
         return replace(self.runs[-1], reading=reading)
 

@@ -56,7 +56,8 @@ class Window:
 class Meter:
     """Windows may overlap, and may be opened and closed by any thread."""
 
-    def __init__(self, survey: Survey | None = None) -> None:
+    def __init__(self, survey: Survey | None = None, *, living_children: bool = True) -> None:
+        self._living = living_children
         self.bank = Bank(sensors.survey() if survey is None else survey)
         self.has_gpu = self.bank.survey.has_gpu
         self._reads = [sensor.read for sensor in self.bank.survey.sensors]
@@ -86,7 +87,7 @@ class Meter:
             # Slow sensors are read outermost at both ends, so they delay neither quick ones
             # nor the clock.
             samples = [read() for read in reversed(self._reads)][::-1]
-            cpu = cpu_seconds()
+            cpu = cpu_seconds(living=self._living)
             now = time.monotonic()
             window = Window(self.bank, Snapshot(now, *cpu, self.bank.add(now, samples)), period_s)
             self._windows.add(window)
@@ -102,7 +103,7 @@ class Meter:
 
     def _snapshot(self, reads: Sequence[Callable[[], Sample]]) -> Snapshot:
         now = time.monotonic()
-        return Snapshot(now, *cpu_seconds(), self.bank.add(now, [read() for read in reads]))
+        return Snapshot(now, *cpu_seconds(living=self._living), self.bank.add(now, [read() for read in reads]))
 
     def _poll(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
