@@ -82,6 +82,10 @@ def test_ctrl_c_keeps_what_was_finished(monkeypatch):
     ("arguments", "message"),
     [
         (["gemm", "linpak"], "Choose from gemm, heat"),
+        (["--json", "out", "--html", "./out"], "names the same output"),
+        (["--json", f"{__file__}/out"], "is missing"),
+        (["--json", "x" * 300], "too long"),
+        (["--json", ""], "empty"),
         (["--min-time", "5"], "the unit is missing"),
         (["--html", "nowhere/page.html"], "'nowhere' is missing"),
     ],

@@ -192,3 +192,11 @@ def test_closed_streams_matter_only_when_json_needs_one():
     closed = {"preexec_fn": lambda: os.closerange(0, 3)}
     assert perwatt("run", "sh", "-c", "exit 5", **closed).returncode == 5
     assert perwatt("run", "--json", "-", "true", **closed).returncode == 2
+
+
+def test_finished_repeats_are_reported_when_a_later_one_cannot_start(tmp_path):
+    once = tmp_path / "once"
+    once.write_text('#!/bin/sh\nrm "$0"\n')
+    once.chmod(0o700)
+    done = perwatt("run", "--repeat", "3", "--json", "-", "--", str(once))
+    assert (done.returncode, json.loads(done.stdout)["repeats"]) == (127, 1)

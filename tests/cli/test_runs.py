@@ -115,7 +115,7 @@ def test_like_runs_are_compared():
         (["compare", 1, 4], "4 is incomplete"),
         (["show", 99], "has no run '99'"),
         (["export", 1, "--kind", "run"], "not both"),
-        (["export", "--csv", "-", "--json", "-"], "different files"),
+        (["export", "--csv", "-", "--json", "-"], "the same output"),
         (["--json", "-", "show"], "after 'show'"),
     ],
 )

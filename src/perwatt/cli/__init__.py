@@ -1,5 +1,6 @@
 """The `perwatt` command. Each subcommand is a module here that defines `command`."""
 
+import errno
 from importlib import import_module
 from typing import Any
 
@@ -41,6 +42,10 @@ class _LazyGroup(click.Group):
             return super().invoke(ctx)
         except PerwattError as error:
             raise _Refusal(str(error)) from error
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise _Refusal(f"Cannot write the output: {error.strerror}.") from error
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -4,7 +4,6 @@ import click
 
 from perwatt import workloads
 from perwatt.cli.options import html_option, json_option
-from perwatt.errors import InputError
 from perwatt.report.output import STDOUT, write_json, write_text
 from perwatt.report.terminal import console
 from perwatt.units import parse
@@ -41,8 +40,6 @@ def command(
     from perwatt.report.bench_page import bench_page
     from perwatt.studies.bench import chosen, on_this_host, run_workload
 
-    if json_file == html_file and json_file:
-        raise InputError("--json and --html name the same file. Give each its own.")
     min_time_s, status, results = parse(min_time, "s"), 0, []
     try:
         with console(stderr=True).status("Starting", refresh_per_second=2) as progress:

@@ -26,8 +26,6 @@ def command(name: str | None, json_file: str | None, toml_file: str | None) -> N
     """
     if toml_file and name is None:
         raise click.UsageError("--toml writes one machine. Name it, as in 'machines this'.")
-    if toml_file and toml_file == json_file:
-        raise click.UsageError("--json and --toml name the same output. Give each its own.")
     quiet = STDOUT in (json_file, toml_file)
     if name is None:
         machines = catalogue()

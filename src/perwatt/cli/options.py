@@ -22,8 +22,19 @@ class OutputFile(click.Path):
     ) -> str:
         target = os.fsdecode(super().convert(value, param, ctx))
         path = Path(target)
-        if target != STDOUT and not path.exists() and not os.access(path.parent, os.W_OK):
+        if not target:
+            self.fail("the file name is empty.", param, ctx)
+        try:
+            writable = path.exists() or (path.parent.is_dir() and os.access(path.parent, os.W_OK))
+        except OSError as error:
+            self.fail(f"{error.strerror}.", param, ctx)
+        if target != STDOUT and not writable:
             self.fail(f"the folder '{path.parent}' is missing or cannot be written.", param, ctx)
+        if ctx and param:
+            place = target if target == STDOUT else os.path.realpath(target)
+            first = ctx.meta.setdefault(f"output {place}", param.opts[0])
+            if first != param.opts[0]:
+                self.fail(f"{first} names the same output. Give each its own.", param, ctx)
         return target
 
 

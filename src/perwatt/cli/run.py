@@ -44,7 +44,7 @@ def command(
     if json_file == STDOUT and sys.stdout is None:
         raise InputError("Standard output is closed, so name a file for --json.")
     stdout = _STDERR if json_file == STDOUT else None
-    runs = []
+    runs, start_status = [], 0
     with relaying() as relay:
         try:
             for run in run_command(argv, relay, repeat=repeat, name=name, stdout=stdout):
@@ -52,7 +52,9 @@ def command(
                 runs.append(replace(run, id=ids[0]) if ids else run)
         except StartError as error:
             _say(f"Error: {harmless(str(error))}")
-            raise SystemExit(error.status) from error
+            start_status = error.status
+            if not runs:
+                raise SystemExit(start_status) from error
         repeats = Repeats(runs, repeat)
         _say(summary(repeats))
         if json_file:
@@ -63,6 +65,8 @@ def command(
                 if not runs[-1].exit_status:
                     raise
                 _say(f"Error: {error}")
+    if start_status:
+        raise SystemExit(start_status)
     exit_like(runs[-1])
 
 

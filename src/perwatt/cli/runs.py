@@ -79,8 +79,6 @@ def export(
     """Export runs, by default all of them as CSV on standard output."""
     if ids and any(value is not None for value in filters.values()):
         raise click.UsageError("Give ids or filters, not both.")
-    if csv_file is not None and csv_file == json_file:
-        raise click.UsageError("--csv and --json need different files.")
     runs = [load_run(run_id) for run_id in ids] or find_runs(**filters)
     if json_file:
         write_json({"runs": [run.to_json(traces=bool(ids)) for run in runs]}, json_file)

@@ -15,6 +15,7 @@ def write_text(text: str, target: str) -> None:
     """Write to the file `target` atomically, or to standard output if it is "-"."""
     if target == STDOUT:
         sys.stdout.write(text)
+        sys.stdout.flush()
         return
     try:
         write_atomically(Path(target), text.encode(errors="backslashreplace"))
