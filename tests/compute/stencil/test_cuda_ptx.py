@@ -109,7 +109,7 @@ def test_reductions_and_angles_compile_in_fp64(launches, ptx):
     ("shape", "options", "count"),
     [
         (SMALL, {}, 13),
-        (LARGE, {}, 4),
+        (LARGE, {}, 5),
         (LARGE, {"tiling": pw.Tiling(1)}, 13),
         (LARGE, {"boundary": "zero-gradient"}, 13),
         (SMALL, {"tiling": pw.Tiling(2)}, 7),

@@ -23,6 +23,7 @@ VECTOR_LANES = (1, 2, 4)
 # NumPy's name for each function, and the C library's.
 FUNCTIONS = {
     **{name: name for name in ("exp", "expm1", "log", "log1p", "cbrt", "erf", "erfc", "hypot")},
+    **{name: name for name in ("log2", "log10")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "fmod")},
     **{name: name for name in ("sqrt", "copysign", "floor", "ceil", "trunc", "rint")},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
@@ -32,6 +33,7 @@ FUNCTIONS = {
     "multiply_add": "fma",
 }
 
+# A signed or 64-bit division is a subroutine, which hides that a whole block gets one result.
 _PRELUDE = """
 @device
 def where(condition, if_true, if_false):
@@ -46,12 +48,20 @@ def maximum(a, b):
     return a if (a > b) | (a != a) else b
 
 @device
+def quotient(a, b):
+    return offset(unsigned(a) // unsigned(b))
+
+@device
 def clamp(index, last):
     return min(max(index, offset(0)), last)
 
 @device
 def wrap(index, size):
-    return index if unsigned(index) < unsigned(size) else offset(index % size)
+    if unsigned(index) < unsigned(size):
+        return index
+    above = index if index > 0 else offset(-1 - index)
+    rest = offset(above - quotient(above, size) * size)
+    return rest if index > 0 else offset(size - 1 - rest)
 """
 
 

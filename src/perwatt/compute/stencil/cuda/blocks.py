@@ -13,12 +13,19 @@ from perwatt.compute.stencil.tiling import Tiling, _check
 from perwatt.runtime.cuda.card import Card
 from perwatt.runtime.cuda.source import VECTOR_BYTES
 
-_THREADS, _MOST_THREADS = 256, 1024
-_WARP = 32
-_BLOCKS_PER_PROCESSOR = 8  # fewer leave much of the card idle while the last ones finish
-_VALUES = 96  # 32-bit words that a thread holds at once, before registers run short
+# These did best on an H200, for the stencils in benchmarks/.
+_THREADS, _MOST_THREADS = 128, 1024
+_ROW_BYTES = 512  # of a tile in three dimensions
+_THREADS_PER_PROCESSOR = 1000  # with fewer, much of the card idles while the last ones finish
+_VALUES = 170  # 32-bit words of fields that a thread can hold without spilling registers
+_FUSED_VALUES = 66_000  # and those that a block can hold
+_FUSED_THREADS = ((15, 34), (14, 18))  # in fp32, tiles 128 and 64 wide between their halos
 _FUSED_POINTS = 1 << 22  # a smaller grid stays in the card's cache
-_DEPTH = 4
+_FUSED_PLANES = 128
+_DEPTHS = {2: 8, 3: 3}  # by the number of dimensions
+_DEEPEST, _MOST_ROWS = 32, 8  # whatever is asked for
+_LEAST_KEPT = 0.55  # of the points that fused sweeps compute
+_MOST_OPERATIONS = 10  # for each array that a sweep moves; with more, memory is not the limit
 
 
 class Blocks:
@@ -50,8 +57,8 @@ class Blocks:
     def single(self, sweep: Sweep, own_rims: tuple[str, ...]) -> Pass:
         """A thread takes as many points as keep its loads in flight and its values in registers."""
         work = replace(self._blank, sweeps=(sweep,), own_rims=own_rims)
-        lanes = work.patch[1]
-        rows = self._rows(VECTOR_BYTES // (lanes * self._problem.dtype.itemsize))
+        lanes, item = work.patch[1], self._problem.dtype.itemsize
+        rows = self._rows(min(4, 2 * VECTOR_BYTES // (lanes * item)))
         while _values(work := replace(work, patch=(rows, lanes))) > _VALUES:
             if rows > 1 and not self._wish.block:
                 rows //= 2
@@ -59,9 +66,11 @@ class Blocks:
                 lanes //= 2
             else:
                 break
+        if self.shape[1] == 1:
+            return self._with_threads(work, (1, _THREADS))
         vectors = self.shape[2] // lanes
-        across = min(1 << (vectors - 1).bit_length(), _THREADS if self.shape[1] == 1 else 2 * _WARP)
-        return self._with_threads(work, (1 if self.shape[1] == 1 else _THREADS // across, across))
+        across = min(1 << (vectors - 1).bit_length(), _ROW_BYTES // max(lanes * item, 8))
+        return self._with_threads(work, (_THREADS // across, across))
 
     def fused(self, steps: int) -> Pass | None:
         """The deepest pass that pays, of up to `steps` steps, or None if none does."""
@@ -69,35 +78,46 @@ class Blocks:
         axes = zip(problem.boundaries, problem.reach, strict=True)
         if any(kind == ZERO_GRADIENT and reach for kind, reach in axes):
             return None  # the halo beyond such an edge does not follow the formula
-        if not wished and (self._dimensions == 1 or math.prod(self.shape) < _FUSED_POINTS):
-            return None
         step = tuple(sweep.without(set()) for sweep in self.sweeps)
-        patch = (self._rows(2), self._blank.patch[1])
-        threads = (1, _THREADS // 2) if self.shape[1] == 1 else (16, _WARP)
-        for count in range(min((wished or _DEPTH) // len(step), steps), 0, -1):
-            work = self._with_threads(
-                replace(self._blank, sweeps=step * count, patch=patch), threads
-            )
-            fits = min(work.tile) > 0 and work.shared_bytes <= self._card.shared_bytes
-            if work.fused and fits and (wished or _pays(work)):
-                return work
+        if not wished and (math.prod(self.shape) < _FUSED_POINTS or not _memory_bound(step)):
+            return None
+        blank = replace(self._blank, patch=(self._rows(2), self._blank.patch[1]))
+        depth = wished or _DEPTHS.get(self._dimensions, 1)
+        for count in range(min(depth // len(step), steps, _DEEPEST), 0, -1):
+            for threads in [(1, _THREADS)] if self.shape[1] == 1 else _FUSED_THREADS:
+                work = self._with_threads(replace(blank, sweeps=step * count), threads)
+                fits = min(work.tile) > 0 and work.shared_bytes <= self._card.shared_bytes
+                if work.fused and fits and (wished or self._pays(work)):
+                    return work
         return None
+
+    def _pays(self, work: Pass) -> bool:
+        threads, values = math.prod(work.threads), _values(work)
+        computed = math.prod(self._tiles(work)) * threads * math.prod(work.patch)
+        in_registers = values <= min(_VALUES, _FUSED_VALUES // threads)
+        in_vectors = work.patch[1] * self._problem.dtype.itemsize == VECTOR_BYTES
+        return in_registers and in_vectors and math.prod(self.shape[1:]) >= _LEAST_KEPT * computed
+
+    def _tiles(self, work: Pass) -> list[int]:
+        return [-(-size // tile) for size, tile in zip(self.shape[1:], work.tile, strict=True)]
 
     def sizes(self, work: Pass) -> tuple[int, Shape]:
         """The number of blocks, and the kernel's SIZES."""
-        nz, *across = self.shape
-        tiles = [-(-size // tile) for size, tile in zip(across, work.tile, strict=True)]
+        nz, tiles = self.shape[0], self._tiles(work)
         if self._tile:
             planes = min(self._tile[0], nz)
         else:
-            # A block starts by loading planes that the one before it has loaded too.
+            # A block starts by loading planes that the one before it loads too.
             lead_in = sum(sum(sweep.margins[0]) for sweep in work.sweeps)
-            slabs = -(-_BLOCKS_PER_PROCESSOR * self._card.processors // math.prod(tiles))
-            planes = max(1, min(max(16 * lead_in, 4), nz // slabs), 4 * lead_in * work.fused)
+            usual = _FUSED_PLANES if work.fused else min(max(2 * lead_in**2, 4), 64)
+            wanted = _THREADS_PER_PROCESSOR * self._card.processors
+            slabs = -(-wanted // math.prod((*tiles, *work.threads)))
+            planes = max(1, min(usual, nz // slabs), 4 * lead_in * work.fused)
+            planes = -(-nz // -(-nz // planes))  # slabs of equal length
         return -(-nz // planes) * math.prod(tiles), (*self.shape, planes, *tiles)
 
     def _rows(self, usual: int) -> int:
-        return min(self._wish.block or usual, self.shape[1])
+        return min(self._wish.block or usual, self.shape[1], _MOST_ROWS)
 
     def _with_threads(self, work: Pass, usual: tuple[int, int]) -> Pass:
         if not self._tile:
@@ -117,10 +137,6 @@ def _values(work: Pass) -> int:
     return count * np.dtype(work.real).itemsize // 4
 
 
-def _pays(work: Pass) -> bool:
-    """Whether the halo and the arithmetic leave something of the saving in bytes."""
-    computed = math.prod(work.threads) * math.prod(work.patch)
-    operations = sum(len(varying(sweep.formula.roots)) for sweep in work.sweeps)
-    return (
-        math.prod(work.tile) >= 0.6 * computed and _values(work) <= 2 * _VALUES and operations < 200
-    )
+def _memory_bound(sweeps: tuple[Sweep, ...]) -> bool:
+    operations = sum(len(varying(sweep.formula.roots)) for sweep in sweeps)
+    return operations <= _MOST_OPERATIONS * sum(len(s.reads) + len(s.writes) for s in sweeps)

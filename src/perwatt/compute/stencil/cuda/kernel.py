@@ -86,10 +86,11 @@ class _Kernel:
         (rows, lanes), width, (tile_y, tile_x) = work.patch, work.threads[1], work.tile
         return [
             "thread, block = cuda.threadIdx.x, cuda.blockIdx.x",
-            f"in_tile_y = thread // {width} * {rows} - {work.halo[1][0]}",
-            f"in_tile_x = thread % {width} * {lanes} - {work.halo[2][0]}",
-            "strip = block // tiles_x",
-            "slab = strip // tiles_y",
+            f"down = quotient(thread, {width})",
+            f"in_tile_y = down * {rows} - {work.halo[1][0]}",
+            f"in_tile_x = (thread - down * {width}) * {lanes} - {work.halo[2][0]}",
+            "strip = quotient(block, tiles_x)",
+            "slab = quotient(strip, tiles_y)",
             f"x = (block - strip * tiles_x) * {tile_x} + in_tile_x",
             f"y = (strip - slab * tiles_y) * {tile_y} + in_tile_y",
             "z_start = slab * planes",
