@@ -69,7 +69,7 @@ def test_every_function_equals_numpy(dtype):
     special = [0.0, -0.0, 1.0, -1.0, 2.0, -3.0, 0.5, np.inf, -np.inf, np.nan]
     random = np.random.default_rng(2).uniform(-20, 20, (2, 5001)) * np.geomspace(1e-3, 1, 5001)
     x, y = np.hstack([random, np.reshape(np.meshgrid(special, special), (2, -1))]).astype(dtype)
-    names = [name for name in OPERATIONS if not name.startswith("bitwise")]
+    names = [name for name in OPERATIONS if not name.startswith(("bitwise", "invert"))]
     functions = [f for name in names if isinstance(f := getattr(np, name, None), np.ufunc)]
     outputs = ", ".join(f"f{number}" for number in range(len(functions)))
     formula = eval(
@@ -165,7 +165,7 @@ def test_bad_input_is_refused(cupy, u):
         heat.run(cupy.asarray(u), 0.1, device="cuda:1")
     with pytest.raises(InputError, match="real numbers"):
         heat.run(cupy.asarray(u, complex), 0.1)
-    with pytest.raises(InputError, match="positive int"):
+    with pytest.raises(InputError, match="positive whole"):
         heat.run(u, 0.1, device="cuda", tiling=pw.Tiling(0))
 
 

@@ -88,16 +88,14 @@ class Tables:
     def _variant(self, sweep: Sweep, level: Level) -> Variant:
         problem, cuts, item = self._problem, self._cuts, self._problem.dtype.itemsize
         row_bytes = problem.shape[2] * item
-        # Nothing reads a lone sweep's results while they are cached.
-        lone = self._schedule.levels == 1 and cuts.in_memory
         variant = Variant(
             item,
             cuts.lanes,
             problem.boundaries,
             problem.scalars,
             cuts.block,
-            streaming=lone and row_bytes % CACHE_LINE_BYTES == 0 and cuts.lanes > 1,
-            prefetching=lone or (cuts.in_memory and problem.reach[0] > 1),
+            streaming=cuts.streaming,
+            prefetching=cuts.in_memory and (self._schedule.levels == 1 or problem.reach[0] > 1),
             inner=cuts.indent > 0 and not level.carries_rim,
         )
         if row_bytes > _SHORT_ROW_BYTES or not cuts.whole_rows or cuts.lanes == 1:

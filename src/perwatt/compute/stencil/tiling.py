@@ -42,6 +42,10 @@ class Tiling:
                 f"{self} needs positive whole numbers, and a tuple of them as its tile."
             )
 
+    def check(self, problem: Problem) -> None:
+        if self.tile is not None and len(self.tile) != len(problem.grid):
+            raise InputError(f"The tile {self.tile} needs one length for each axis of the grid.")
+
 
 @dataclass(frozen=True)
 class Cuts:
@@ -58,6 +62,7 @@ class Cuts:
     block: tuple[int, int]
     staged: bool
     in_memory: bool  # too large for the caches
+    streaming: bool  # stores go past the caches
     indent: int = 0  # the points of a fixed rim that are left out at the start of a staged row
 
     @property
@@ -77,14 +82,8 @@ def cache_sizes() -> tuple[int, int, int]:
 def choose_cuts(problem: Problem, asked: int | None, wish: Tiling) -> Cuts:
     """Small problems get fewer threads, unless both threads and a tile were asked for."""
     threads = thread_count(asked)
-    _check(wish, problem)
+    wish.check(problem)
     shape, item = problem.shape, problem.dtype.itemsize
-    lanes = _lanes(problem)
-    ends = max(max(end_vectors(sweep, lanes)) for sweep in problem.sweeps)
-    cell = max((ends + 1) * lanes, CACHE_LINE_BYTES // item)
-    cell += -cell % lanes
-    sizes = (shape[0], shape[1], max(1, shape[2] // cell))
-    reach = (*problem.reach[:2], min(problem.reach[2], 1))
     levels = max(1, problem.steps * len(problem.sweeps))
 
     doubled = {name for s in problem.sweeps for name in s.writes if not s.pointwise(name)}
@@ -92,6 +91,17 @@ def choose_cuts(problem: Problem, asked: int | None, wish: Tiling) -> Cuts:
     if not (asked and wish.tile):
         threads = max(1, min(threads, _useful_threads(problem, levels)))
     share = math.prod(shape) * item * buffers / threads
+    in_memory = share > cache_sizes()[2]
+    # Nothing reads a lone sweep's results while they are cached.
+    aligned = shape[2] * item % CACHE_LINE_BYTES == 0
+    streaming = levels == 1 and in_memory and aligned and not wish.staged
+
+    lanes = _lanes(problem, streaming)
+    ends = max(max(end_vectors(sweep, lanes)) for sweep in problem.sweeps)
+    cell = max((ends + 1) * lanes, CACHE_LINE_BYTES // item)
+    cell += -cell % lanes
+    sizes = (shape[0], shape[1], max(1, shape[2] // cell))
+    reach = (*problem.reach[:2], min(problem.reach[2], 1))
     block = _block(problem, lanes, wish.block)
 
     depth, points = _tile(problem, buffers * item, share, min(levels, _DEEPEST), block)
@@ -113,8 +123,20 @@ def choose_cuts(problem: Problem, asked: int | None, wish: Tiling) -> Cuts:
     if not any(cut):
         depth = levels
     staged = _worth_staging(problem, levels) if wish.staged is None else wish.staged
-    in_memory = share > cache_sizes()[2]
-    cuts = Cuts(lanes, cell, sizes, tile, parts, skew, wraps, depth, block, staged, in_memory)
+    cuts = Cuts(
+        lanes,
+        cell,
+        sizes,
+        tile,
+        parts,
+        skew,
+        wraps,
+        depth,
+        block,
+        staged,
+        in_memory,
+        streaming and lanes > 1,
+    )
     indent = _indent(problem, lanes) if cuts.whole_rows and levels >= _STAGED_LEVELS else 0
     if indent and wish.staged is not False:
         return replace(cuts, staged=True, indent=indent)
@@ -144,19 +166,16 @@ def _indent(problem: Problem, lanes: int) -> int:
     return below if inner >= lanes and saves and all_staged else 0
 
 
-def _check(wish: Tiling, problem: Problem) -> None:
-    if wish.tile is not None and len(wish.tile) != len(problem.grid):
-        raise InputError(f"The tile {wish.tile} must have one length for each axis of the grid.")
-
-
-def _lanes(problem: Problem) -> int:
+def _lanes(problem: Problem, streaming: bool) -> int:
     """The widest vector for which a row holds its two ends apart."""
     axes = zip(problem.shape, problem.reach, problem.boundaries, strict=True)
     if any(size < reach and kind != FIXED for size, reach, kind in axes):
         return 1
     size, width = problem.shape[2], vectors().size_bytes
-    if len(problem.arrays) > 8 and size * problem.dtype.itemsize >= 8 * CACHE_LINE_BYTES:
-        width = CACHE_LINE_BYTES  # so many streams may evict a line before its second half is read
+    if (
+        streaming or len(problem.arrays) > 8
+    ) and size * problem.dtype.itemsize >= 8 * CACHE_LINE_BYTES:
+        width = CACHE_LINE_BYTES  # or a line may be flushed or evicted before its second half
     lanes = width // problem.dtype.itemsize
     while lanes > 1:
         needs = []

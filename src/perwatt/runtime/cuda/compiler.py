@@ -41,6 +41,7 @@ def _dialect(real: str) -> dict[str, Any]:
         "device": cuda.jit(device=True, forceinline=True),
         "shared": pasted(lambda: cuda.shared.array(0, kind)),
         "shared_fp64": pasted(lambda: cuda.shared.array(0, np.float64)),
+        "prefetch": _prefetch,
         **{f"load{lanes}": _load(lanes) for lanes in VECTOR_LANES},
         **{f"store{lanes}": _store(lanes) for lanes in VECTOR_LANES},
         **{name: _library_function(c_name) for name, c_name in FUNCTIONS.items()},
@@ -82,6 +83,16 @@ def _store(lanes: int) -> Any:
         return types.void(array, types.int64, offset, types.UniTuple(array.dtype, lanes)), emit
 
     return intrinsic(store)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(typer: Any, array: Any, plane: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.ptrtoint(_vector_at(builder, signature, values, 1)[0], ir.IntType(64))
+        kind = ir.FunctionType(ir.VoidType(), [address.type])
+        builder.asm(kind, "prefetch.global.L2 [$0];", "l", [address], side_effect=True)
+
+    return types.void(array, types.int64, offset), emit
 
 
 def _library_function(name: str) -> Any:

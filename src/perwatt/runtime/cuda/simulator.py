@@ -35,6 +35,7 @@ class Simulator(Card):
             "cuda": cuda,
             "device": np.errstate(all="ignore"),
             "unsigned": lambda index: int(index) % 2**64,  # NumPy's cast refuses what is negative
+            "prefetch": functools.partial(_load, 1),
             "shared": lambda: memory.view(source.real),
             "shared_fp64": lambda: memory.view(np.float64),
             **{f"load{lanes}": functools.partial(_load, lanes) for lanes in VECTOR_LANES},

@@ -7,6 +7,7 @@ Besides arithmetic on integers and `cuda`, the text can use these names:
     device                            the decorator of a function that the kernel calls
     loadN(array, plane, offset)       N elements as a tuple, where N is 1, 2 or 4
     storeN(array, plane, offset, x)   both need an address that is a multiple of N elements
+    prefetch(array, plane, offset)    asks for an element to be brought into the cache
     shared(), shared_fp64()           the block's shared memory
     multiply, multiply_add, ...       the functions in FUNCTIONS, on reals of one type
 """

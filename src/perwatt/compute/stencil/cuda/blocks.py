@@ -9,7 +9,7 @@ from perwatt.compute.stencil.cuda.passes import Pass, upright, upright_sweep
 from perwatt.compute.stencil.graph import varying
 from perwatt.compute.stencil.problem import Problem, Shape
 from perwatt.compute.stencil.sweep import ZERO_GRADIENT, Sweep, in_three_dimensions
-from perwatt.compute.stencil.tiling import Tiling, _check
+from perwatt.compute.stencil.tiling import Tiling
 from perwatt.runtime.cuda.card import Card
 from perwatt.runtime.cuda.source import VECTOR_BYTES
 
@@ -32,7 +32,7 @@ class Blocks:
     """The passes of one problem on one card. All lengths are for the upright grid."""
 
     def __init__(self, problem: Problem, card: Card, wish: Tiling) -> None:
-        _check(wish, problem)
+        wish.check(problem)
         self._problem, self._card, self._wish = problem, card, wish
         dimensions = self._dimensions = len(problem.grid)
         self.shape = upright(problem.shape, dimensions)

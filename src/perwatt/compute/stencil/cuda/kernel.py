@@ -61,6 +61,8 @@ class _Kernel:
         for number, name, feed in feeds:
             if feed.maker is None:
                 window.load(number, name, feed)
+        if work.starved:
+            window.prefetch(work.loads[0])
         if work.slots:
             self.before.lines.append("board = shared()")
             for number, name, feed in feeds:

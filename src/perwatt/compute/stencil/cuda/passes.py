@@ -85,6 +85,15 @@ class Pass:
         feeds = (item for stage in self.stages for item in stage.feeds.items())
         return list(dict.fromkeys(name for name, feed in feeds if feed.maker is None))
 
+    @property
+    def starved(self) -> bool:
+        """Whether one array's many neighbours leave too few registers to keep loads in flight."""
+        return (
+            not self.fused
+            and len(self.loads) == 1
+            and len(self.sweeps[0].reads.get(self.loads[0], ())) > 18
+        )
+
     @cached_property
     def stages(self) -> list[Stage]:
         """The sweeps, after one that loads what fused sweeps then pass through shared memory."""

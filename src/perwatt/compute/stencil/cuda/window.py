@@ -9,6 +9,7 @@ from perwatt.compute.stencil.cuda.point import tuple_of
 from perwatt.compute.stencil.sweep import PERIODIC, ZERO_GRADIENT
 
 _LONGEST_GAP = 2  # planes between two reads across which a value is kept and not loaded again
+_AHEAD = 2  # planes, for prefetching
 
 
 class Statements:
@@ -76,6 +77,17 @@ class Window:
                 if kept:
                     for point, each, target in zip(points, names, targets, strict=True):
                         self.carried[each] = target, self.value(stage, name, point, dz + 1)
+
+    def prefetch(self, name: str) -> None:
+        """Start the patch on its way from memory, which unlike an early load takes no registers."""
+        work = self.work
+        if (name, 0) in work.broadcast:
+            return
+        stage = next(stage for stage in work.stages if name in stage.feeds)
+        front = max(map(max, stage.feeds[name].needs.values())) - stage.lag
+        for row in range(work.patch[0]):
+            address = self.address(name, front + _AHEAD, (row, 0), work.patch[1])
+            self.loop.lines.append(f"prefetch(in{work.loads.index(name)}, {address})")
 
     def _vectors(self, feed: Feed) -> Iterable[tuple[list[Point], set[int]]]:
         """The points that are loaded together, with the planes that any of them is needed in."""
