@@ -71,7 +71,7 @@ def region_s(calls: int = 200) -> tuple[float, float]:
 
     def reads() -> None:
         for _ in range(2):
-            cpu_seconds()
+            cpu_seconds(living=True)
             for sensor in sensors:
                 sensor.read()
 

@@ -1,7 +1,8 @@
 """Stencils against Devito and pystencils.
 
 perwatt is timed through `run`, from plain NumPy arrays to new ones. Each peer is timed on data that
-is already in its own best layout, with its buffers allocated, and computes no reduction.
+is already in its own best layout, and computes no reduction. Every contender touches its buffers
+just before it is timed, so that none waits for the system to supply pages.
 """
 
 import functools
@@ -48,14 +49,14 @@ class Setup:
         arrays, scalars = self.arguments()
         stencil, latest = pw.stencil(self.ours or self.formula), []
 
-        def run():
+        def run(steps=self.steps):
             latest.clear()
-            latest.append(stencil.run(**arrays, **scalars, steps=self.steps, threads=threads))
+            latest.append(stencil.run(**arrays, **scalars, steps=steps, threads=threads))
 
         def answer():
             return latest[0][0] if isinstance(latest[0], tuple) else latest[0]
 
-        yield Contender("perwatt", run, answer)
+        yield Contender("perwatt", run, answer, reset=lambda: run(min(self.steps, 10)))
         yield from devito_stencil.contenders(self, arrays, scalars, threads)
         yield from pystencils_stencil.contenders(self, arrays, scalars, threads)
 

@@ -90,7 +90,7 @@ class Ledger:
             self.flush()
 
     def _flush_when_a_worker_ends(self) -> None:
-        """A forked worker of `multiprocessing` runs that module's finalisers, but not `atexit`'s."""
+        """A forked worker of `multiprocessing` runs its finalisers, but not `atexit`'s."""
         if not self._finaliser and (util := sys.modules.get("multiprocessing.util")):
             self._finaliser = util.Finalize(None, self.flush, exitpriority=0)
 

@@ -103,7 +103,9 @@ class Meter:
 
     def _snapshot(self, reads: Sequence[Callable[[], Sample]]) -> Snapshot:
         now = time.monotonic()
-        return Snapshot(now, *cpu_seconds(living=self._living), self.bank.add(now, [read() for read in reads]))
+        return Snapshot(
+            now, *cpu_seconds(living=self._living), self.bank.add(now, [read() for read in reads])
+        )
 
     def _poll(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
