@@ -10,9 +10,9 @@ from standins.command import python
 
 import perwatt as pw
 from perwatt.compute.stencil.cuda import visit
-from perwatt.compute.stencil.operations import LIBRARY
 from perwatt.errors import InputError
 from perwatt.runtime.cuda import card
+from perwatt.runtime.libm import LIBRARY
 
 CAPABILITY = (8, 0)
 SMALL, LARGE = (8, 16, 32), (256, 256, 256)

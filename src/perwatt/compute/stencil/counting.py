@@ -3,8 +3,8 @@
 import math
 
 from perwatt.compute.stencil.graph import Node, constant, node, transform, varying
-from perwatt.compute.stencil.operations import LIBRARY
 from perwatt.compute.stencil.problem import Problem
+from perwatt.runtime.libm import LIBRARY
 from perwatt.work import Work
 
 _FLOPS = {"add", "subtract", "multiply", "divide", "sqrt", *LIBRARY}

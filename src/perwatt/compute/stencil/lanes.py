@@ -4,7 +4,7 @@ from typing import Any
 
 from perwatt.compute.stencil.elementary import Elementary
 from perwatt.compute.stencil.emitter import Emitter
-from perwatt.compute.stencil.operations import LIBRARY
+from perwatt.runtime.libm import LIBRARY
 
 _INSTRUCTIONS = {
     "add": "fadd",

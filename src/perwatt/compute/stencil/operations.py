@@ -4,17 +4,8 @@ import math
 from collections.abc import Callable
 
 from perwatt.compute.stencil.graph import LOGIC, Node, constant, node
+from perwatt.runtime.libm import LIBRARY
 
-# Operations of the graph that stand for the C library's function of the same meaning.
-LIBRARY = {
-    **{name: name for name in ("exp", "expm1", "log", "log1p", "cbrt", "erf", "erfc", "hypot")},
-    **{
-        name: name
-        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "fmod", "log2", "log10")
-    },
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    "power": "pow",
-}
 _PLAIN = (
     *("add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "copysign"),
     *("minimum", "maximum", "floor", "ceil", "trunc", "rint"),

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from perwatt.compute.stencil.operations import LIBRARY, Unsupported
+from perwatt.compute.stencil.operations import Unsupported
 from perwatt.compute.stencil.values import Value, apply
+from perwatt.runtime.libm import LIBRARY
 
 _STABLE_PACKAGES = {"builtins", "functools", "itertools", "math", "numpy", "operator", "perwatt"}
 _IMMUTABLE = (int, float, str, range, type(None), np.generic, np.ufunc)

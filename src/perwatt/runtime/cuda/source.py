@@ -18,17 +18,15 @@ from typing import Any
 
 import numpy as np
 
+from perwatt.runtime.libm import LIBRARY
+
 VECTOR_BYTES = 16
 VECTOR_LANES = (1, 2, 4)
 
 # NumPy's name for each function, and the C library's.
 FUNCTIONS = {
-    **{name: name for name in ("exp", "expm1", "log", "log1p", "cbrt", "erf", "erfc", "hypot")},
-    **{name: name for name in ("log2", "log10")},
-    **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "fmod")},
+    **LIBRARY,
     **{name: name for name in ("sqrt", "copysign", "floor", "ceil", "trunc", "rint")},
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
-    "power": "pow",
     "absolute": "fabs",
     "multiply": "mul",
     "multiply_add": "fma",
