@@ -1,0 +1,1 @@
+"""A machine room: its job logs, its scheduler, and the power that they draw."""

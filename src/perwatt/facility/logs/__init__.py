@@ -1,0 +1,1 @@
+"""Job logs: SWF, sacct output, and tables."""
