@@ -3,11 +3,20 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from perwatt.errors import InputError
 from perwatt.machine.figures import ASSUMED, DETECTED, ESTIMATED, Part, Table, choose_from
-from perwatt.machine.parts import Cooling, Network, Partition, Processor, check_idle
+from perwatt.machine.parts import (
+    Conversion,
+    Cooling,
+    Network,
+    Partition,
+    Processor,
+    Storage,
+    check_idle,
+)
 from perwatt.machine.totals import Totals, add_up
 
 
@@ -21,6 +30,8 @@ class Machine(Table):
     processors: Mapping[str, Processor] = field(default_factory=dict)
     partitions: Mapping[str, Partition]
     network: Network = field(default_factory=Network)
+    storage: Storage = field(default_factory=Storage)
+    conversion: Conversion = field(default_factory=Conversion)
     cooling: Cooling = field(default_factory=Cooling)
 
     def __post_init__(self) -> None:
@@ -51,6 +62,8 @@ class Machine(Table):
             **{f"partitions.{name}": part for name, part in self.partitions.items()},
             **{f"processors.{name}": part for name, part in self.processors.items()},
             "network": self.network,
+            "storage": self.storage,
+            "conversion": self.conversion,
             "cooling": self.cooling,
         }
 
@@ -80,9 +93,15 @@ class Machine(Table):
                     f"partitions.{name}.processors: '{chip}' is not described. "
                     f"Add [processors.{chip}]{known}."
                 )
-        node = self.node(name)
-        idle_key = f"partitions.{name}: node_idle_power"
-        check_idle(node.idle_power_w, node.peak_power_w, idle_key, "node_peak_power")
+        node, partition = self.node(name), self.partitions[name]
+        rising = {
+            "node_idle_power": node.idle_power_w,
+            "node_busy_power": partition.node_busy_power_w,
+            "node_typical_power": partition.node_typical_power_w,
+            "node_peak_power": node.peak_power_w,
+        }
+        for low, high in pairwise(key for key in rising if rising[key] is not None):
+            check_idle(rising[low], rising[high], f"partitions.{name}: {low}", high)
 
     def _check_sources(self) -> None:
         for table, part in self.parts().items():

@@ -68,7 +68,8 @@ class Quantity(_Figure):
 class Number(_Figure):
     """A bare number."""
 
-    least: int
+    least: float
+    most: float = _LARGEST_NUMBER
     whole: bool = False
 
     def read(self, value: object) -> float:
@@ -78,9 +79,9 @@ class Number(_Figure):
             bare = "a point, quotes or a unit" if self.whole else "quotes or a unit"
             raise InputError(f"{value!r} is not a {kind}. Write digits without {bare}.")
         number = cast(float, value)
-        if not self.least <= number <= _LARGEST_NUMBER:
+        if not self.least <= number <= self.most:
             raise InputError(
-                f"{number} is out of range. Write a {kind} from {self.least} to {_LARGEST_NUMBER}."
+                f"{number} is out of range. Write a {kind} from {self.least} to {self.most}."
             )
         return number
 
@@ -92,6 +93,7 @@ FlopRate = Annotated[float, Quantity("flop/s", may_be_zero=True)]
 Bandwidth = Annotated[float, Quantity("B/s")]
 Frequency = Annotated[float, Quantity("Hz")]
 Duration = Annotated[float, Quantity("s")]
+Celsius = Annotated[float, Number(-50, 60)]
 
 
 class Table:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from perwatt.errors import InputError
 from perwatt.machine.figures import (
     Bandwidth,
+    Celsius,
     Count,
     Duration,
     FlopRate,
@@ -21,6 +22,7 @@ from perwatt.machine.figures import (
 from perwatt.units import spell
 
 Precision = Literal["fp64", "fp32", "fp16", "bf16"]
+CoolingKind = Literal["room-air", "water-racks", "direct-water", "immersion", "free-air"]
 
 _TOFU_RINGS = (True, False, True, False, True, False)  # X, Y, Z, a, b, c
 
@@ -85,9 +87,12 @@ class Partition(Part):
 
     nodes: Count
     processors: Mapping[str, Count] = field(default_factory=dict)  # how many of each in a node
+    node_cpus: Count | None = None  # that a scheduler hands out; by default the CPUs' cores
     node_memory_bytes: Size | None = None
     node_base_power_w: Power | None = None  # all but the processors
     node_idle_power_w: Power | None = None  # the whole node; replaces the sum of its parts
+    node_busy_power_w: Power | None = None  # allocated, at zero load
+    node_typical_power_w: Power | None = None  # under a typical job
     node_peak_power_w: Power | None = None
     nodes_per_rack: Count | None = None
     io_nodes_per_rack: Annotated[int, Number(0, whole=True)] | None = None
@@ -102,6 +107,7 @@ class Network(Part):
     interfaces: Count | None = None  # in one node
     link_bandwidth_bytes_per_s: Bandwidth | None = None  # one way
     latency_s: Duration | None = None
+    power_w: Power | None = None  # of all switches, unless the nodes' watts include them
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -131,6 +137,22 @@ class Network(Part):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Storage(Part):
+    power_w: Power | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversion(Part):
+    """Rectifiers and supplies between the IT meter and the equipment's stated watts."""
+
+    efficiency: Annotated[float, Number(0.5, 1)] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Cooling(Part):
-    kind: Literal["room-air", "water-racks", "direct-water", "immersion", "free-air"] | None = None
+    kind: CoolingKind | None = None
     pue: Annotated[float, Number(1)] | None = None  # facility power over IT power, typically
+    fixed_power_w: Power | None = None  # drawn whatever the load
+    outdoor_c: Celsius | None = None  # the usual temperature, at which `pue` holds
+    supply_c: Celsius | None = None  # of the water that the plant makes
+    economiser: bool | None = None  # whether cold weather lets the chillers rest

@@ -12,22 +12,39 @@ from pydantic import TypeAdapter, ValidationError
 from perwatt.errors import InputError
 from perwatt.machine.description import Machine
 from perwatt.machine.figures import Table, choose_from
-from perwatt.machine.parts import CacheLevel, Cooling, Network, Partition, Processor
+from perwatt.machine.parts import (
+    CacheLevel,
+    Conversion,
+    Cooling,
+    Network,
+    Partition,
+    Processor,
+    Storage,
+)
 
 FORMAT = 1
 CATALOGUE = Path(__file__).with_name("catalogue")
 
 Document = dict[str, Any]
 
-_SINGLE: dict[str, type[Table]] = {"network": Network, "cooling": Cooling}
+_SINGLE: dict[str, type[Table]] = {
+    "network": Network,
+    "storage": Storage,
+    "conversion": Conversion,
+    "cooling": Cooling,
+}
 _NAMED: dict[str, type[Table]] = {"processors": Processor, "partitions": Partition}
 _EXPECTED = {
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
     "dataclass_type": "a table of keys",
     "dict_type": "a table of keys",
     "string_type": "text in quotes",
     "tuple_type": "a list in square brackets",
 }
 _MOST_FAULTS = 10
+_NODE_WATTS = {"node_idle_power", "node_peak_power"}
+_BETWEEN = {"node_busy_power", "node_typical_power"}
 
 
 def catalogue_names() -> list[str]:
@@ -113,9 +130,11 @@ def _override(base: Document, own: Any) -> Any:
     """One part with some figures replaced. A replaced figure loses its source."""
     if not isinstance(own, dict) or not isinstance(own.get("source", {}), dict):
         return own
+    if own.keys() & _NODE_WATTS:  # what lies between idle and peak would no longer fit them
+        base = {key: value for key, value in base.items() if key not in _BETWEEN}
     source = dict(own.get("source", {}))
     for name, keys in base.get("source", {}).items():
-        kept = [key for key in keys if key.partition(".")[0] not in own]
+        kept = [key for key in keys if key.partition(".")[0] in base.keys() - own.keys()]
         if kept and isinstance(source.setdefault(name, []), list):
             source[name] = kept + source[name]
     resized = own.keys() <= {"nodes", "shape", "source"}  # otherwise the note may have gone stale
