@@ -84,3 +84,12 @@ def test_one_generic_figure_brings_the_other(watts, tmp_path):
 def test_impossible_generic_machines(figures):
     with pytest.raises(InputError):
         generic_machine(**figures)
+
+
+def test_new_node_figures_lose_their_sources_and_drop_what_no_longer_fits():
+    machine = load_machine("tsubame2")
+    assert node_draw(machine.with_nodes(node_idle_power_w=0)).typical_w == 497
+    small = machine.with_nodes(node_peak_power_w=400)
+    assert node_draw(small).assumed == ("typical_w",)
+    assert small.partitions["thin"].source_of("node_peak_power") is None
+    assert load_machine("fugaku").with_nodes(nodes=200_000).network.shape == ()

@@ -56,6 +56,21 @@ class Machine(Table):
         one = replace(self._partition(partition), nodes=1, nodes_per_rack=None)
         return add_up([one], self.processors, self.network)
 
+    def with_nodes(self, partition: str | None = None, **figures: Any) -> "Machine":
+        """With some fields of a partition replaced, and without figures that then cannot hold."""
+        name = partition or next(iter(self.partitions))
+        part = self._partition(name).revised(None, **figures)
+        node = add_up([replace(part, nodes=1)], self.processors, self.network)
+        least_w = node.idle_power_w or 0
+        most_w = math.inf if node.peak_power_w is None else node.peak_power_w
+        for key in {"node_busy_power_w", "node_typical_power_w"} - figures.keys():
+            if (watts := getattr(part, key)) is not None and not least_w <= watts <= most_w:
+                part = part.revised(None, **{key: None})
+        network = self.network
+        if network.shape and part.nodes != self.partitions[name].nodes:
+            network = network.revised(None, shape=())
+        return replace(self, partitions={**self.partitions, name: part}, network=network)
+
     def parts(self) -> dict[str, Part]:
         """Every part, by the name of its table in a machine file."""
         return {

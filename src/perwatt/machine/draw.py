@@ -48,11 +48,11 @@ def node_draw(machine: Machine, partition: str | None = None) -> NodeDraw:
     idle_w = min([idle_w, *between])
     busy_w = idle_w if busy_w is None else busy_w
 
-    sources = {
-        "idle_w": node.rests_on.get("idle_power_w", [ASSUMED]),
-        "typical_w": [ASSUMED if typical_w is None else part.source_of("node_typical_power")],
-        "peak_w": node.rests_on.get("peak_power_w", [ASSUMED]),
-    }
+    def is_assumed(state: str) -> bool:
+        if getattr(part, f"node_{state}_power_w") is not None:
+            return part.source_of(f"node_{state}_power") == ASSUMED
+        return ASSUMED in node.rests_on.get(f"{state}_power_w", [ASSUMED])
+
     return NodeDraw(
         idle_w=idle_w,
         busy_w=busy_w,
@@ -60,5 +60,5 @@ def node_draw(machine: Machine, partition: str | None = None) -> NodeDraw:
         peak_w=peak_w,
         cpus=cpus,
         gpus=sum(count for _, count in devices),
-        assumed=tuple(name for name in sources if ASSUMED in sources[name]),
+        assumed=tuple(f"{state}_w" for state in ("idle", "typical", "peak") if is_assumed(state)),
     )

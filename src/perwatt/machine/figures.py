@@ -6,9 +6,9 @@ a file is read, so describing a machine in Python does not import it.
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
-from typing import Annotated, Any, ClassVar, cast
+from typing import Annotated, Any, ClassVar, Self, cast
 
 from perwatt import units
 from perwatt.errors import InputError
@@ -120,6 +120,15 @@ class Part(Table):
                 if key.partition(".")[0] not in self.file_keys():
                     remedy = choose_from(key, self.file_keys())
                     raise InputError(f"source.{source} lists '{key}', which is no key. {remedy}")
+
+    def revised(self, source: str | None, /, **figures: Any) -> Self:
+        """With figures from another `source`, or from none, and without the note on the old."""
+        keys = {file_key(name): value for name, value in figures.items()}
+        cited = {name: [key for key in old if key not in keys] for name, old in self.source.items()}
+        if source:
+            cited.setdefault(source, []).extend(key for key in keys if keys[key] is not None)
+        sources = {name: tuple(listed) for name, listed in cited.items() if listed}
+        return replace(self, **figures, source=sources, note=None)
 
     def source_of(self, key: str) -> str | None:
         """Where a figure came from. A source of "peak" is also that of "peak.fp64"."""

@@ -24,6 +24,8 @@ from perwatt.units import spell
 Precision = Literal["fp64", "fp32", "fp16", "bf16"]
 CoolingKind = Literal["room-air", "water-racks", "direct-water", "immersion", "free-air"]
 
+LEAST_EFFICIENCY = 0.5
+
 _TOFU_RINGS = (True, False, True, False, True, False)  # X, Y, Z, a, b, c
 
 
@@ -145,7 +147,7 @@ class Storage(Part):
 class Conversion(Part):
     """Rectifiers and supplies between the IT meter and the equipment's stated watts."""
 
-    efficiency: Annotated[float, Number(0.5, 1)] | None = None
+    efficiency: Annotated[float, Number(LEAST_EFFICIENCY, 1)] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
