@@ -85,23 +85,29 @@ def _tidy(table: Document) -> Document:
     return {key: value for key, value in tidied.items() if value not in (None, {}, [])}
 
 
-def _read_document(path: Path) -> Document:
+def read_toml(path: Path, version: int, kind: str, example: str) -> Document:
+    """A user's file of some `kind`, without its `format`, which must be `version`."""
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Name a machine file.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}. Name a {kind} file.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path} is not TOML: {error}. Give each key once, and put text and quantities "
-            'in straight quotes, as in clock = "2.9 GHz".'
+            f"in straight quotes, as in {example}."
         ) from None
-    if (version := document.pop("format", FORMAT)) != FORMAT:
+    if (stated := document.pop("format", version)) != version:
         raise InputError(
-            f"{path}: format: this perwatt reads format {FORMAT}, not {version!r}. "
-            f"Upgrade perwatt for a newer file, or write format = {FORMAT} without quotes."
+            f"{path}: format: this perwatt reads format {version}, not {stated!r}. "
+            f"Upgrade perwatt for a newer file, or write format = {version} without quotes."
         )
+    return document
+
+
+def _read_document(path: Path) -> Document:
+    document = read_toml(path, FORMAT, "machine", 'clock = "2.9 GHz"')
     if (like := document.pop("like", None)) is None:
         return document
     if like not in catalogue_names():
