@@ -501,6 +501,15 @@ def both_instants(wall: Floats, zone: str) -> tuple[Floats, Floats]:
     return wall + np.minimum(*shifts)[codes], wall + np.maximum(*shifts)[codes]
 
 
+def second_lap(wall: Floats) -> int | None:
+    """Where ordered times within a repeated hour begin its second pass, if they show that."""
+    steps = np.diff(wall)
+    for back in np.flatnonzero(steps < 0), np.flatnonzero(steps < -1800):
+        if len(back) == 1:
+            return int(back[0]) + 1
+    return None
+
+
 def times(table: pd.DataFrame, column: str, zone: str | None = None) -> pd.DatetimeIndex:
     """A column's dates or Unix times, with NaT where one is missing.
 
@@ -527,10 +536,9 @@ def _in_order(table: pd.DataFrame, column: str, wall: Floats, zone: str) -> Floa
     falling = np.sum(np.diff(wall) < 0) > np.sum(np.diff(wall) > 0)
     for run in np.split(repeated, np.flatnonzero(np.diff(repeated) > 1) + 1):
         rows = run[::-1] if falling else run
-        steps = np.diff(wall[rows])
-        back = np.flatnonzero(steps < 0 if len(rows) > 2 else steps <= 0)
-        if len(back) == 1:
-            early[rows[back[0] + 1 :]] = late[rows[back[0] + 1 :]]
+        hourly = len(rows) == 2 and wall[rows[0]] == wall[rows[1]]
+        if turn := 1 if hourly else second_lap(wall[rows]):
+            early[rows[turn:]] = late[rows[turn:]]
         elif len(rows):
             fault = f"occurs twice in {zone}, and the order does not tell which is meant."
             raise refusal(table, column, run[0], f"{fault} Add its offset, as in +02:00.")
@@ -685,7 +693,7 @@ class Table:
             if after is not None:
                 cut = _row_end(block, after, layout)
                 block, after = block + after[:cut], after[cut:] or next(blocks, None)
-            part, lines, odd = _parse(block, layout, columns, line)
+            part, lines, odd = parse_block(block.encode(), layout, columns, line, pa.large_string())
             line += len(lines) + len(odd)
             if rows := mend([(at, text) for at, text in odd if text.strip("` \t")]):
                 places = {column: layout.columns.index(column) for column in columns}
@@ -723,8 +731,8 @@ def _row_end(block: str, after: str, layout: Layout) -> int:
     return sum(map(len, lines[:at]))
 
 
-def _parse(
-    block: str, layout: Layout, columns: list[str], line: int
+def parse_block(
+    data: bytes, layout: Layout, columns: list[str], line: int, kind: Any
 ) -> tuple[Any, NDArray[np.int64], list[tuple[int, str]]]:
     """A block's regular rows, their line numbers, and the other lines."""
     odd: list[tuple[int, str]] = []
@@ -733,7 +741,7 @@ def _parse(
         odd.append((line + row.number - 1, row.text))
         return "skip"
 
-    data = block.encode() or b"\n"
+    data = data or b"\n"
     part = pa.csv.read_csv(
         pa.BufferReader(data),
         pa.csv.ReadOptions(
@@ -748,7 +756,7 @@ def _parse(
         ),
         pa.csv.ConvertOptions(
             include_columns=columns,
-            column_types=dict.fromkeys(columns, pa.large_string()),
+            column_types=dict.fromkeys(columns, kind),
             check_utf8=False,
         ),
     )
