@@ -93,6 +93,7 @@ def test_an_empty_cell_may_lift_a_cap(read):
         ("time,cap_kwh\n0,1200", "does not convert to W"),
         ("time,cap_kw\n0,5\n60,", r"line 3: .* is no power"),
         ("time,cap_kw\n0,5\n,6", r"line 3: .* is no time"),
+        ("time,cap_kw\n45457,5\n45457.375,6", "a spreadsheet's number for a date"),
         ("time,cap_kw\n0,-5", "is negative"),
         ("time,cap_kw\n0,5\n0,6", r"line 3: .* a second value"),
         ("time,a_kw,b_kw\n0,5,6", "no column for power"),

@@ -14,6 +14,7 @@ _TIME_NAMES = (
     *("timestamp", "datetime", "time", "date", "start", "start time", "from", "unix", "epoch"),
     *("elapsed", "t"),
 )
+_SERIAL_DAYS = (32_874, 54_789)  # 1990 to 2050, as spreadsheets count
 _POWER_NAMES = ("cap", "power cap", "limit", "power limit", "power", "power draw")
 
 
@@ -167,6 +168,12 @@ def read_times(table: pd.DataFrame, clock: Clock, *, elapsed_from_s: float = 0.0
         fault = "is no time. Fill it in, or remove the row."
         raise tables.refusal(table, column, int(unknown.argmax()), fault)
     if kind == "number" and not tables.unix_seconds(seconds):
+        if scale is None and _SERIAL_DAYS[0] < seconds.min() <= seconds.max() < _SERIAL_DAYS[1]:
+            fault = (
+                "may be a spreadsheet's number for a date. Format the column as dates, or name it "
+                "time_s if it holds seconds."
+            )
+            raise tables.refusal(table, column, 0, fault)
         return seconds + elapsed_from_s
     return clock.seconds(tables.times(table, column, clock.zone), f"The time in {name}")
 

@@ -1,4 +1,6 @@
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -129,3 +131,11 @@ def test_notes_say_what_is_assumed():
 def test_an_unknown_kind():
     with pytest.raises(InputError, match="Did you mean 'immersion'"):
         plant_of(site(), "imersion")
+
+
+def test_the_tsubame_validation_holds():
+    with pytest.raises(SystemExit) as stop:
+        runpy.run_path(
+            str(Path(__file__).parents[2] / "validation/tsubame_pue.py"), None, "__main__"
+        )
+    assert not stop.value.code
