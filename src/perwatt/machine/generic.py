@@ -52,7 +52,7 @@ def generic_machine(
     )
     return Machine(
         name="generic",
-        description="Identical nodes, with every figure assumed",
+        description="Identical nodes of no particular make",
         partitions={"compute": partition},
         cooling=Cooling(kind=USUAL_COOLING, source={ASSUMED: ("kind",)}),
     )
