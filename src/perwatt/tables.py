@@ -662,6 +662,11 @@ class Table:
             self.layout = find_layout(source.name, source.head)
             self.origin, self.columns = self.layout.origin, self.layout.columns
 
+    def read(self) -> pd.DataFrame:
+        frame = pd.concat(self.batches(self.columns))
+        frame.attrs["origin"] = self.origin
+        return frame
+
     def batches(self, columns: Sequence[str], mend: Mender | None = None) -> Iterator[pd.DataFrame]:
         """At least one frame. `mend` makes rows of the numbered lines with a wrong cell count."""
         for batch in self._batches(list(dict.fromkeys(columns)), mend or self._padded):
@@ -693,7 +698,7 @@ class Table:
             if after is not None:
                 cut = _row_end(block, after, layout)
                 block, after = block + after[:cut], after[cut:] or next(blocks, None)
-            part, lines, odd = parse_block(block.encode(), layout, columns, line, pa.large_string())
+            part, lines, odd = parse_block(block.encode(), layout, columns, line)
             line += len(lines) + len(odd)
             if rows := mend([(at, text) for at, text in odd if text.strip("` \t")]):
                 places = {column: layout.columns.index(column) for column in columns}
@@ -732,9 +737,9 @@ def _row_end(block: str, after: str, layout: Layout) -> int:
 
 
 def parse_block(
-    data: bytes, layout: Layout, columns: list[str], line: int, kind: Any
+    data: bytes, layout: Layout, columns: list[str], line: int, numeric: Sequence[str] = ()
 ) -> tuple[Any, NDArray[np.int64], list[tuple[int, str]]]:
-    """A block's regular rows, their line numbers, and the other lines."""
+    """A block's regular rows, their line numbers, and the other lines. Most cells stay text."""
     odd: list[tuple[int, str]] = []
 
     def set_aside(row: Any) -> str:
@@ -756,7 +761,7 @@ def parse_block(
         ),
         pa.csv.ConvertOptions(
             include_columns=columns,
-            column_types=dict.fromkeys(columns, kind),
+            column_types={c: pa.float64() if c in numeric else pa.large_string() for c in columns},
             check_utf8=False,
         ),
     )
@@ -796,7 +801,4 @@ def read_table(path: FilePath) -> pd.DataFrame:
     them. Titles, blank rows, repeated headers and a last row of totals are dropped.
     """
     with open_source(path) as source:
-        table = Table(source)
-        frame = pd.concat(table.batches(table.columns))
-    frame.attrs["origin"] = table.origin
-    return frame
+        return Table(source).read()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from perwatt.errors import InputError
 from perwatt.facility.logs.limits import settle_limits
 from perwatt.facility.logs.log import JobLog
-from perwatt.facility.logs.storage import Store, duplicates
+from perwatt.facility.logs.storage import Store, duplicates, share_ids
 from perwatt.facility.logs.timeline import Timeline
 
 # By role: floats with NaN for unknown, or Arrow arrays for the ids and, encoded, for the labels.
@@ -100,6 +100,12 @@ class Ledger:
     def _order(self, jobs: dict[str, Any]) -> NDArray[np.intp] | None:
         """The rows to keep in order of submission, or None if that is all, as they are."""
         submit, copies = jobs["submit_s"], duplicates(jobs)
+        if copies.any() and share_ids(jobs, copies):
+            self.notes.append(
+                f"{copies.sum():,} rows repeat another. They are kept, because jobs in this log "
+                "share ids, as the tasks of an array may."
+            )
+            copies[:] = False
         self._left_out["exact duplicate"] += int(copies.sum())
         if not copies.any() and (submit[1:] >= submit[:-1]).all():
             return None

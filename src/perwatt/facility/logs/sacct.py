@@ -1,5 +1,6 @@
 """What sets the output of Slurm's sacct apart from other tables."""
 
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -18,6 +19,7 @@ _OWN_NAMES |= {"consumedenergy", "consumedenergyraw"}
 _USUAL_NAMES = {"jobid", "jobname", "nnodes", "ncpus", "nodelist", "elapsed", "timelimit"}
 _RESOURCES = {"nodes": "node", "cpus": "cpu", "energy": "energy"}  # their names in AllocTRES
 _NO_ENERGY_J = 2.0**63  # Slurm's marks for "no value" are just under 2**64
+_MOST_SURPLUS = 100  # pipes or line breaks in one row. It bounds the search on a damaged one
 
 # What a cell can look like, which shows where a row's surplus pipes belong.
 _FREE_TEXT = "jobname name comment admincomment systemcomment constraints submitline extra wckey "
@@ -25,12 +27,15 @@ _FREE_TEXT += "container stdin stdout stderr licenses"
 _NUMERIC = "jobid jobidraw submit eligible start end elapsed elapsedraw suspended timelimit "
 _NUMERIC += "timelimitraw nnodes ncpus alloccpus allocnodes reqcpus reqnodes consumedenergy "
 _NUMERIC += "consumedenergyraw exitcode uid gid cputime cputimeraw totalcpu priority"
+_ANYTHING = r"[^|]*+(?:\|[^|]*+){0,SURPLUS}?"
 _SHAPES = {
-    **dict.fromkeys(_FREE_TEXT.split(), r".*?"),
-    **dict.fromkeys(_NUMERIC.split(), r"\d[^|\n]*|Unknown|None|UNLIMITED|Partition_Limit|INVALID|"),
-    **dict.fromkeys(["user", "account", "partition", "group", "qos", "cluster"], r"[^|\s]*"),
-    "state": r"[A-Z]{2}[^|\n]*",
-    "workdir": r"/.*?|",
+    **dict.fromkeys(_FREE_TEXT.split(), _ANYTHING),
+    **dict.fromkeys(
+        _NUMERIC.split(), r"\d[^|\n]*+|Unknown|None|UNLIMITED|Partition_Limit|INVALID|"
+    ),
+    **dict.fromkeys(["user", "account", "partition", "group", "qos", "cluster"], r"[^|\s]*+"),
+    "state": r"[A-Z]{2}[^|\n]*+",
+    "workdir": f"/{_ANYTHING}|",
 }
 
 
@@ -103,12 +108,12 @@ def _prefixed(parts: pa.StructArray, base: int) -> Floats:
 
 
 def quantities(rows: pd.DataFrame, column: str, unit: str | None, scale: float | None) -> Floats:
-    """Counts or joules. sacct may write 4.58M for joules, 2K for 2,048 nodes, or 2-4 for a request."""
-    text, spelt = tables.cells(rows, column), np.nan
+    """Counts or joules. sacct may write 4.58M for joules, and 2K or a range 2-4 for nodes."""
+    text, spelt = tables.cells(rows, column), np.full(len(rows), np.nan)
     if tables.is_text(text) and tables.matches(text, r"\d[KMGTP-]").any():
         pattern = r"^(?P<count>\d+(?:\.\d\d?)?)(?P<prefix>[KMGTP]?)(?:-\d+)?$"
         parts = pc.extract_regex(text, pattern)
-        spelt = _prefixed(parts, 1000 if unit else 1024) * (scale or 1)  # type: ignore[assignment]
+        spelt = _prefixed(parts, 1000 if unit else 1024) * (scale or 1)
         rows = rows[[column]].mask(parts.is_valid().to_numpy(zero_copy_only=False)[:, None])
     values = tables.numbers(rows, column, unit, scale=scale)
     return np.where(values < _NO_ENERGY_J, values, spelt)
@@ -116,17 +121,25 @@ def quantities(rows: pd.DataFrame, column: str, unit: str | None, scale: float |
 
 def mender(columns: Sequence[str], ledger: Ledger) -> tables.Mender:
     """sacct escapes neither pipes nor line breaks in names, directories and comments."""
-    shapes = ["" if name[0] == "#" else _SHAPES.get(name.lower(), r"[^|\n]*") for name in columns]
-    pattern = re.compile(r"\|".join(f"({shape})" for shape in shapes), re.DOTALL)
-    open_ended = any("." in shape for shape in (shapes[0], shapes[-1]))
+    shapes = ["" if name[0] == "#" else _SHAPES.get(name.lower(), r"[^|\n]*+") for name in columns]
+    row = r"\|".join(f"({shape})" for shape in shapes)
+    open_ended = any(_ANYTHING in shape for shape in (shapes[0], shapes[-1]))
     pipes = len(columns) - 1
+
+    @functools.cache
+    def pattern(surplus: int) -> re.Pattern[str]:
+        return re.compile(row.replace("SURPLUS", str(surplus)))
+
+    def split(text: str) -> re.Match[str] | None:
+        surplus = text.count("|") - pipes
+        return pattern(surplus).fullmatch(text) if 0 <= surplus <= _MOST_SURPLUS else None
 
     def mend(odd: list[tuple[int, str]]) -> list[tables.Row]:
         rows, at = [], 0
         while at < len(odd):
             (line, text), end = odd[at], at + 1
-            while not (found := pattern.fullmatch(text)) and end < min(len(odd), at + 200):
-                if odd[end][1].count("|") >= pipes or text.count("|") > 4 * pipes:
+            while not (found := split(text)) and end < min(len(odd), at + _MOST_SURPLUS):
+                if odd[end][1].count("|") >= pipes:
                     break
                 text, end = f"{text}\n{odd[end][1]}", end + 1
             if found:
@@ -155,7 +168,7 @@ def aligned_batches(source: tables.Source, spans: Mapping[str, slice]) -> Iterat
         rule = tables.matches(lines, r"^-+( -+)+ *$")
         data = tables.matches(lines, r"[^\s`]") & ~rule & ~np.append(rule[1:], False)
         data[: 0 if begun else rule.argmax()] = False
-        # sacct pads to a width in bytes, so a name with accents does not shift the columns after it.
+        # sacct pads to a width in bytes, not in characters.
         text = lines.filter(data).cast(pa.large_binary())
         cut = {name: pc.binary_slice(text, span.start, span.stop) for name, span in spans.items()}
         rows = pa.table(

@@ -82,3 +82,14 @@ def duplicates(jobs: Mapping[str, Any]) -> NDArray[np.bool_]:
         rows = pd.DataFrame({name: values.take(alike) for name, values in jobs.items()})
         copies[alike] = rows.duplicated().to_numpy()
     return copies
+
+
+def share_ids(jobs: Mapping[str, Any], copies: NDArray[np.bool_]) -> bool:
+    """Whether most `copies` have the id and submit time of jobs that differ from each other.
+
+    Some sites give all tasks of an array one id, so two of them may be alike and both have run.
+    """
+    rows = np.flatnonzero(np.isin(jobs["submit_s"], jobs["submit_s"][copies]))
+    keys = [jobs[name].take(rows) for name in ("job", "submit_s", "cluster") if name in jobs]
+    distinct = pd.Series(~copies[rows]).groupby(keys, dropna=False).transform("sum").to_numpy()
+    return bool(np.mean(distinct[copies[rows]] > 1) > 0.5)

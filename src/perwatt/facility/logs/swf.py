@@ -1,6 +1,6 @@
 """The Standard Workload Format of the Parallel Workloads Archive.
 
-A line holds 18 numbers, with -1 for unknown. Dialects add columns after those, which are ignored.
+A line holds 18 numbers, with -1 for unknown. Dialects add columns after those.
 """
 
 import re
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from perwatt import tables
 from perwatt.clock import Floats, time_zone
@@ -25,6 +26,8 @@ _ALLOCATED, _CPU_TIME, _REQUESTED, _STATUS = 5, 6, 8, 11
 _PARTS, _CANCELLED = (2, 3, 4), 5  # statuses. A job that ran in parts has a line of its own too
 
 _ROW = re.compile(r"^[ \t]*(?:-?\d[\d.,eE+-]*[ \t]+){10}-?\d.*", re.MULTILINE)
+# Frontier's column 5 mixes nodes and cores. Its last, as in frontier:excl:2500x112, has the nodes.
+_FRONTIER, _FRONTIER_NODES = "21", r"[^:\s]+:[^:\s]+:(?P<nodes>\d+)x\d+$"
 _COMMENT = re.compile(r";.*")
 
 
@@ -40,9 +43,15 @@ def read_swf(ledger: Ledger, source: tables.Source, chosen: Mapping[str, str]) -
     ledger.format = "SWF"
     start = source.head[: 1 << 18]
     _read_header(ledger, start)
-    widths = Counter(len(row.split()) for row in _ROW.findall(_COMMENT.sub("", start)))
+    rows = [row.split() for row in _ROW.findall(_COMMENT.sub("", start))]
+    widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: widths[width], default=_WIDTH)
     places = _places(chosen, width)
+    described = width == int(_FRONTIER) and re.match(_FRONTIER_NODES, rows[0][-1])
+    if described and "nodes" not in places and places["cpus"] == _ALLOCATED:
+        places["nodes"] = width
+        del places["cpus"]
+        ledger.notes.append("Node counts come from column 21, as in Frontier's logs.")
     ledger.cpus_are_allocated = places.get("cpus") == _ALLOCATED
     wanted = {*places.values(), _ALLOCATED, _CPU_TIME, _REQUESTED, _STATUS}
     credible: bool | None = None
@@ -146,15 +155,20 @@ def _parsed(
     data: bytes, layout: tables.Layout, read: list[str], line: int
 ) -> tuple[dict[str, Floats], Any, list[tuple[int, str]]]:
     try:
-        part, lines, odd = tables.parse_block(data, layout, read, line, pa.float64())
-        values = {name: tables.as_floats(part[name]) for name in read}
+        numeric = [name for name in read if name != _FRONTIER]
+        part, lines, odd = tables.parse_block(data, layout, read, line, numeric)
+        values = {name: tables.as_floats(part[name]) for name in numeric}
+        if _FRONTIER in read:
+            count = pc.replace_substring_regex(part[_FRONTIER], _FRONTIER_NODES, r"\1")
+            values[_FRONTIER] = tables.as_floats(tables.blanked(count))
         if not any(np.isinf(column).any() for column in values.values()):
             return values, lines, odd
     except pa.ArrowInvalid:
         pass
     # Reading it as text finds the cell at fault, or a decimal comma.
-    part, lines, odd = tables.parse_block(data, layout, read, line, pa.large_string())
+    part, lines, odd = tables.parse_block(data, layout, read, line)
     frame = part.to_pandas().set_axis(lines).rename_axis("line")
+    frame = frame.replace(_FRONTIER_NODES, r"\1", regex=True) if _FRONTIER in read else frame
     frame.attrs["origin"] = layout.origin
     return {name: tables.numbers(frame, name) for name in read}, lines, odd
 

@@ -194,7 +194,7 @@ def _in_state(batch: Batch, pattern: str) -> Mask:
         return np.zeros(len(batch["submit"]), np.bool_)
     state = batch["state"]
     found = np.append(tables.matches(state.dictionary, f"(?i)^({pattern})"), False)
-    return found[state.indices.fill_null(-1).to_numpy()]
+    return found[np.asarray(state.indices.fill_null(-1))]
 
 
 def _unfinished(batch: Batch, *, slurm: bool) -> dict[str, Mask]:
