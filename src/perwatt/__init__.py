@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from perwatt.compute.stencil import sum as sum
     from perwatt.compute.stencil import where as where
     from perwatt.errors import PerwattError as PerwattError
+    from perwatt.facility.study import simulate as simulate
     from perwatt.machine.description import Machine as Machine
     from perwatt.machine.load import load_machine as load_machine
     from perwatt.meter.region import measure as measure
@@ -31,6 +32,7 @@ _STENCILS = "stencil sequence where index sum min max Stencil StencilError Tilin
 _HOMES = {
     **dict.fromkeys(_STENCILS.split(), "compute.stencil"),
     "PerwattError": "errors",
+    "simulate": "facility.study",
     "Machine": "machine.description",
     "load_machine": "machine.load",
     "measure": "meter.region",

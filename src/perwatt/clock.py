@@ -68,3 +68,9 @@ class Clock:
         if times.tz is not None and not self.zone:
             raise InputError(f"{what} needs the time of day, but {_NO_ZONE}")
         return times.tz_localize(None)
+
+    def show(self, seconds: float) -> str:
+        """One time, in a form that options accept."""
+        if self.origin is None:
+            return f"{seconds:.0f} s"
+        return self.instants(np.array([seconds]), "")[0].isoformat(timespec="seconds")

@@ -15,6 +15,7 @@ _COMMANDS = {
     "run": "Measure the energy of any command.",
     "runs": "List, show, export and compare stored runs.",
     "sensors": "Show what can be measured here, and how to measure more.",
+    "simulate": "Schedule a job log under a power cap, and account for its energy.",
     "machines": "List the catalogue, or show one machine.",
 }
 

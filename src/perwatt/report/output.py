@@ -9,6 +9,7 @@ from perwatt.errors import InputError
 from perwatt.runtime.atomic import write_atomically
 
 STDOUT = "-"
+FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs a cell that starts with one of these
 
 
 def write_text(text: str, target: str) -> None:
@@ -16,9 +17,17 @@ def write_text(text: str, target: str) -> None:
     if target == STDOUT:
         sys.stdout.write(text)
         sys.stdout.flush()
+    else:
+        write_bytes(text.encode(errors="backslashreplace"), target)
+
+
+def write_bytes(data: bytes, target: str) -> None:
+    if target == STDOUT:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
         return
     try:
-        write_atomically(Path(target), text.encode(errors="backslashreplace"))
+        write_atomically(Path(target), data)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror}. Name another file.") from error
 

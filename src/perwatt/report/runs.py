@@ -11,6 +11,7 @@ from typing import Any
 from rich.table import Table
 
 from perwatt.meter.repeats import Repeats
+from perwatt.report.output import FORMULA
 from perwatt.report.reading import harmless, labelled, origin, summary
 from perwatt.report.terminal import table
 from perwatt.store.compare import Comparison
@@ -18,7 +19,6 @@ from perwatt.store.record import Run, SlurmJob
 from perwatt.units import show
 
 _LONGEST_NAME = 60
-_FORMULA = ("=", "+", "-", "@")
 # fmt: off
 _COLUMNS = (
     "id", "kind", "name", "started_at", "time_s", "energy_j", "uncertainty_j", "low_j", "high_j",
@@ -110,7 +110,7 @@ def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     text = harmless(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA) else text
+    return f"'{text}" if text.lstrip().startswith(FORMULA) else text
 
 
 def _started(run: Run, form: str) -> str:
