@@ -110,7 +110,8 @@ def _prefixed(parts: pa.StructArray, base: int) -> Floats:
 def quantities(rows: pd.DataFrame, column: str, unit: str | None, scale: float | None) -> Floats:
     """Counts or joules. sacct may write 4.58M for joules, and 2K or a range 2-4 for nodes."""
     text, spelt = tables.cells(rows, column), np.full(len(rows), np.nan)
-    if tables.is_text(text) and tables.matches(text, r"\d[KMGTP-]").any():
+    whole = tables.cast(tables.blanked(text), pa.int64()) if tables.is_text(text) else text
+    if whole is None and tables.matches(text, r"\d[KMGTP-]").any():
         pattern = r"^(?P<count>\d+(?:\.\d\d?)?)(?P<prefix>[KMGTP]?)(?:-\d+)?$"
         parts = pc.extract_regex(text, pattern)
         spelt = _prefixed(parts, 1000 if unit else 1024) * (scale or 1)

@@ -135,11 +135,11 @@ def job_ids(rows: pd.DataFrame, column: str) -> Any:
     if pa.types.is_signed_integer(values.type) and not values.null_count:
         return values.cast(pa.int64())
     text = _text(rows, column).fill_null("")
-    for sample in text[:64], text:
-        if not tables.matches(sample, r"^(0|[1-9]\d{0,17})(\.0)?$").all():
-            return text
     whole = tables.cast(text, pa.int64())
-    return pc.replace_substring(text, ".0", "").cast(pa.int64()) if whole is None else whole
+    if whole is not None and whole.cast(text.type).equals(text):
+        return whole
+    floats = all(tables.matches(some, r"^[1-9]\d{0,17}\.0$").all() for some in (text[:64], text))
+    return pc.replace_substring(text, ".0", "").cast(pa.int64()) if floats else text
 
 
 def shares(rows: pd.DataFrame, role: str, column: str, scale: float | None = None) -> Floats:
@@ -194,7 +194,7 @@ def _in_state(batch: Batch, pattern: str) -> Mask:
         return np.zeros(len(batch["submit"]), np.bool_)
     state = batch["state"]
     found = np.append(tables.matches(state.dictionary, f"(?i)^({pattern})"), False)
-    return found[np.asarray(state.indices.fill_null(-1))]
+    return np.asarray(found[state.indices.fill_null(-1).to_numpy()], np.bool_)
 
 
 def _unfinished(batch: Batch, *, slurm: bool) -> dict[str, Mask]:
