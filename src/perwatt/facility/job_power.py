@@ -57,10 +57,7 @@ def read_job_power(path: tables.FilePath) -> dict[str, JobPower]:
     failed, or has no complete reading, is passed over.
     """
     with tables.open_source(path) as source:
-        if source.head.lstrip().startswith(("{", "[")):
-            table = _json_table(source)
-        else:
-            table = tables.Table(source).read()
+        table = _json_table(source) if source.is_json else tables.Table(source).read()
     exported = all(tables.find_column(table, name) for name in ("name", "energy_j", "time_s"))
     if powers := _from_runs(table) if exported else _from_watts(table):
         return powers

@@ -43,6 +43,11 @@ class Source:
         if "\0" in self.head[:16]:
             raise InputError(f"{name} is not UTF-8 text or Parquet. Save it as CSV in UTF-8.")
 
+    @property
+    def is_json(self) -> bool:
+        """Whether an object opens in the first lines, perhaps below a warning or a comment."""
+        return bool(re.match(r'(.*\n){0,3}?\s*(\[\s*)?\{\s*["}]', self.head[:10_000]))
+
     def blocks(self) -> Iterator[str]:
         """All the text, in blocks of whole lines."""
         return chain([self.head], iter(self._block, ""))

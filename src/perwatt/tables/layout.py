@@ -16,6 +16,8 @@ from perwatt.tables.values import proves_decimal
 _SAMPLE_LINES = 200
 _SEPARATORS = "\t|;,"  # the less likely inside a cell, the earlier
 VALUE = re.compile(r"[+-]?[.,]?\d")
+_SPOILT_VALUE = re.compile(r"\s\d[\d.,]*$|^#[A-Z]{3}|^-?(?i:inf|infinity)$")
+_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d")
 _UNIT = re.compile(r"[\[(].*[\])]|%|°.|(?i:unit|units|count|text|date)|")
 
 
@@ -36,7 +38,8 @@ def first_lines(text: str) -> list[str]:
 
 def find_layout(name: str, head: str) -> Layout:
     lines = [line[:100_000].rstrip("\n") for line in first_lines(head)]
-    declared = re.match(r'"?sep=(.)', lines[0])
+    # sacct's rows may be too ragged to show their separator, but its header is not.
+    declared = re.match(r'"?sep=(.)', lines[0]) or re.match(r"(?:\w+(\|)){3}", lines[0])
     lines = ["" if line.startswith(("sep=", "```")) else line for line in lines]
     splits = {
         separator: [split_line(line, separator) for line in lines]
@@ -88,9 +91,10 @@ def _header_row(rows: list[list[str]]) -> int | None:
         return None
     # In a narrow table a title may have as many. It is further from the first row of values.
     valued = [at for at, row in enumerate(rows) if any(map(VALUE.match, row))]
-    shapes = [tuple(bool(VALUE.match(cell)) for cell in rows[at]) for at in valued]
+    shapes = [tuple(VALUE.match(c) and bool(_DATE.match(c)) for c in rows[at]) for at in valued]
     data = valued[shapes.index(Counter(shapes).most_common(1)[0][0])] if valued else 0
-    return max((at for at in best if at < data and not _holds_units(rows[at])), default=best[0])
+    above = [at for at in best if at < data and not _holds_units(rows[at])] or best[:1]
+    return max(above, key=lambda at: (not any(map(_SPOILT_VALUE.search, rows[at])), at))
 
 
 def _habits(name: str, separator: str, rows: list[list[str]]) -> Origin:

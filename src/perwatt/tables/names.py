@@ -60,17 +60,21 @@ def find_column(columns: Iterable[Any], *names: str) -> str | None:
     Case, spaces, punctuation and a unit are ignored, so "power" finds "Power [kW]".
     """
     present = [str(column) for column in columns]
-    known = {name_key(split_unit(column)[0]): column for column in reversed(present)}
-    known |= {name_key(column): column for column in reversed(present)}
+    known: dict[str, str] = {}
+    stems = present
+    for _ in range(3):  # "power_w [W]", "power_w", "power"
+        for stem, column in zip(stems, present, strict=True):
+            known.setdefault(name_key(stem), column)
+        stems = [split_unit(stem)[0] for stem in stems]
     found = (name if name in present else known.get(name_key(name)) for name in names)
     return next(filter(None, found), None)
 
 
 def column_scale(table: pd.DataFrame, column: str, unit: str) -> float | None:
     """The size in `unit` of the unit in a column's name, or None if it names none."""
-    spelling = split_unit(column)[1]
+    stem, spelling = split_unit(column)
     if not spelling or not re.fullmatch(r"(?i)[a-zµ]?(wh?|j|s|hz)", spelling):
-        spelling = _UNIT_WORDS.get((spelling or "").lower())
+        spelling = _UNIT_WORDS.get((spelling or "").lower()) or split_unit(stem)[1]
     try:
         return unit_size(spelling, unit) if spelling else None
     except InputError as error:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -103,12 +104,13 @@ class Table:
 
 def _row_end(block: str, after: str, layout: Layout) -> int:
     """How much of `after` belongs to a row that `block` leaves open with a line break in a cell."""
-    if layout.quoted:
-        return after.find("\n", after.find('"')) + 1 if block.count('"') % 2 else 0
-    whole = len(layout.columns) - 1
     lines = first_lines(after)
-    at = next((i for i, ln in enumerate(lines) if ln.count(layout.origin.separator) >= whole), 0)
-    return sum(map(len, lines[:at]))
+    if layout.quoted:
+        quotes = accumulate((line.count('"') for line in lines), initial=block.count('"'))
+        begins_row = [count % 2 == 0 for count in quotes]
+    else:
+        begins_row = [line.count("|") >= len(layout.columns) - 1 for line in lines]
+    return sum(map(len, lines[: np.argmax(begins_row)]))
 
 
 def parse_block(

@@ -24,6 +24,15 @@ NEVER_STARTED, STILL_RUNNING, DAMAGED = "never started", "still running", "damag
 _AS_READ = "load user name partition cluster gpu_speedup memory_share pcie_share cpu_capacity"
 
 
+def first_reasons(masks: Mapping[str, Mask]) -> tuple[dict[str, int], Mask]:
+    """How many rows each reason is the first to apply to, and the rows to which none does."""
+    counts, keep = {}, np.ones(len(next(iter(masks.values()))), np.bool_)
+    for reason, mask in masks.items():
+        counts[reason] = int(np.count_nonzero(keep & mask))
+        keep &= ~mask
+    return counts, keep
+
+
 class Ledger:
     def __init__(self, name: str, zone: str | None) -> None:
         self.name = name
@@ -43,7 +52,7 @@ class Ledger:
         self._rows += sum(counts.values())
 
     def add(self, batch: Batch, unusable: Mapping[str, Mask]) -> None:
-        """Enter rows whose times are placed. One that is unusable counts under its first reason."""
+        """Enter rows whose times are placed, with the format's own reasons to leave some out."""
         jobs = _jobs(batch)
         count = len(jobs["run_s"])
         jobs["job"] = (
@@ -51,16 +60,14 @@ class Ledger:
         )
         self._rows += count
         sizes = [jobs[size] for size in ("nodes", "cpus") if size in jobs]
-        keep = np.ones(count, np.bool_)
-        for reason, mask in (
-            *unusable.items(),
-            ("no submit time", np.isnan(jobs["submit_s"])),
-            ("no run time", ~np.isfinite(jobs["run_s"])),
-            ("negative run time", jobs["run_s"] < 0),
-            ("no nodes or CPUs", np.isnan(sizes).all(axis=0)),
-        ):
-            self._left_out[reason] += int(np.count_nonzero(keep & mask))
-            keep &= ~mask
+        faults = {
+            "no submit time": np.isnan(jobs["submit_s"]),
+            "no run time": ~np.isfinite(jobs["run_s"]),
+            "negative run time": jobs["run_s"] < 0,
+            "no nodes or CPUs": np.isnan(sizes).all(axis=0),
+        }
+        counts, keep = first_reasons({**unusable, **faults})
+        self._left_out.update(counts)
         if "start_s" in jobs:
             self._early += int(np.count_nonzero(keep & (jobs["start_s"] < jobs["submit_s"])))
             np.fmin(jobs["submit_s"], jobs["start_s"], out=jobs["submit_s"])

@@ -45,7 +45,7 @@ def read_log(
 
 
 def _read_file(ledger: Ledger, file: Source, chosen: Mapping[str, str]) -> None:
-    if sacct_json.is_json(file.head):
+    if file.is_json:
         rows = sacct_json.batches(file)
         read_rows(ledger, "JSON", sacct_json.COLUMNS, lambda _: rows, chosen)
     elif swf.is_swf(file.head):
@@ -56,6 +56,7 @@ def _read_file(ledger: Ledger, file: Source, chosen: Mapping[str, str]) -> None:
     else:
         table = Table(file)
         piped = table.origin.separator == "|"
-        mend = sacct.mender(table.columns, ledger) if piped else None
+        unquoted = table.layout and not table.layout.quoted
+        mend = sacct.mender(table.columns, ledger) if unquoted else None
         form = "Parquet" if file.parquet else "text" if piped else "CSV"
         read_rows(ledger, form, table.columns, lambda names: table.batches(names, mend), chosen)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from perwatt import tables
 from perwatt.clock import Floats
-from perwatt.facility.logs.ledger import DAMAGED, NEVER_STARTED, Ledger, Mask
+from perwatt.facility.logs.ledger import DAMAGED, NEVER_STARTED, Ledger, Mask, first_reasons
 from perwatt.facility.logs.roles import Column
 
 _OWN_NAMES = {"jobidraw", "elapsedraw", "timelimitraw", "alloctres", "alloccpus", "allocnodes"}
@@ -60,22 +60,32 @@ class Dialect:
 
     def allocations(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, int]]:
         """The rows of jobs that got nodes, and counts of the others."""
-        step = self._steps(rows)
         never = np.zeros(len(rows), np.bool_)
         if self._node_list:
             never = (rows[self._node_list] == "None assigned").to_numpy(np.bool_)
         elif self.resources:
             never = _empty(rows, self.resources)
-        counts = {"job step": int(step.sum()), NEVER_STARTED: int((never & ~step).sum())}
-        return rows[~(step | never)] if any(counts.values()) else rows, counts
+        counts, keep = first_reasons(
+            {DAMAGED: self._shifted(rows), "job step": self._steps(rows), NEVER_STARTED: never}
+        )
+        return rows if keep.all() else rows[keep], counts
+
+    def _shifted(self, rows: pd.DataFrame) -> Mask:
+        """Rows with words for an id or a time, as a pipe in a name leaves them in a spreadsheet."""
+        shifted = np.zeros(len(rows), np.bool_)
+        for role in self._roles.keys() & {"job", "submit"}:
+            if tables.is_text(text := tables.cells(rows, self._roles[role].name)):
+                words = np.asarray(pc.greater(tables.blanked(text), ":").fill_null(False))
+                shifted |= words & (words.mean() < 0.5 if words.any() else False)
+        return shifted
 
     def _steps(self, rows: pd.DataFrame) -> Mask:
         step = np.zeros(len(rows), np.bool_)
         if "job" in self._roles:
             ids = tables.cells(rows, self._roles["job"].name)
             if tables.is_text(ids):
-                step = tables.matches(ids, r"\d\.")
-            if step.all() and tables.matches(ids, r"^\d+\.0$").all():
+                step = np.array(pc.greater(pc.find_substring(ids, "."), 0).fill_null(False))
+            if len(step) and step.all() and tables.matches(ids, r"^\d+\.0$").all():
                 step[:] = False  # whole numbers that were saved as floats
         # A spreadsheet turns step 17.0 into 17, but a step also lacks these.
         names = [self._roles[r].name for r in ("time_limit", "partition") if r in self._roles]
@@ -122,8 +132,11 @@ def quantities(rows: pd.DataFrame, column: str, unit: str | None, scale: float |
 
 def mender(columns: Sequence[str], ledger: Ledger) -> tables.Mender:
     """sacct escapes neither pipes nor line breaks in names, directories and comments."""
-    shapes = ["" if name[0] == "#" else _SHAPES.get(name.lower(), r"[^|\n]*+") for name in columns]
-    row = r"\|".join(f"({shape})" for shape in shapes)
+    shapes = [
+        "" if name[0] == "#" else _SHAPES.get(tables.name_key(name), r"[^|\n]*+")
+        for name in columns
+    ]
+    row = r"\|".join(f" *+({shape}) *+" for shape in shapes)
     open_ended = any(_ANYTHING in shape for shape in (shapes[0], shapes[-1]))
     pipes = len(columns) - 1
 

@@ -27,10 +27,6 @@ _GAP = re.compile(r"[\s,]*")
 _REMEDY = "Export it again with sacct --json, or give a table."
 
 
-def is_json(head: str) -> bool:
-    return bool(re.match(r'\s*(\[\s*)?\{\s*["}]', head))
-
-
 def batches(source: Source) -> Iterator[pd.DataFrame]:
     jobs, origin, count = _jobs(source), Origin(source.name), 0
     while chunk := list(islice(jobs, _BATCH_ROWS)):

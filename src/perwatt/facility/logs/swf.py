@@ -68,7 +68,9 @@ def read_swf(ledger: Ledger, source: tables.Source, chosen: Mapping[str, str]) -
         batch["load"] = np.minimum(column[_CPU_TIME] / np.where(known, run, np.nan), 1)
         batch["submit"] = np.where(batch["submit"] < 0, np.nan, batch["submit"])
         batch["runtime"] = np.where(run == -1, np.nan, run)
-        batch["job"] = pa.array(np.nan_to_num(batch["job"], nan=-1).astype(np.int64))
+        batch["job"] = pa.array(
+            np.where(abs(batch["job"]) < 2**63, batch["job"], -1).astype(np.int64)
+        )
         for role in batch.keys() & _LABELS:
             batch[role] = pa.array(batch[role], mask=~(batch[role] >= 0)).dictionary_encode()
         ledger.timeline.place(batch, {"submit": "number"})
