@@ -9,14 +9,14 @@ import click
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-from benchmarks import stencils  # noqa: E402
+from benchmarks import scheduling, stencils  # noqa: E402
 from benchmarks.harness import race  # noqa: E402
 from perwatt.machine.cpu import host_cpu  # noqa: E402
 from perwatt.report.output import write_json  # noqa: E402
 from perwatt.runtime.threads import default_threads  # noqa: E402
 from perwatt.units import show  # noqa: E402
 
-SUITES = {**stencils.SUITES}
+SUITES = {**stencils.SUITES, **scheduling.SUITES}
 
 
 @click.command()

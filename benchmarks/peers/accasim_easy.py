@@ -79,6 +79,36 @@ class AccaSim:
         return np.array([job.start_time - self._shift_s for job in self._jobs], np.float64)
 
 
+class AsDocumented(AccaSim):
+    """From an SWF file to a schedule file, with AccaSim's own reader and its default checks."""
+
+    def __init__(self, swf: Path | str, nodes: int, policy: str = "easy") -> None:
+        super().__init__(swf, nodes, policy)
+        self._swf = Path(self._folder.name, "log.swf")
+        lines = (  # its reader refuses a memory of -1
+            f"{job.id} {job.queued_time} 0 {job.duration} {cores} -1 1 {cores} "
+            f"{job.expected_duration} 1 1 1 1 1 1 1 -1 -1\n"
+            for job in self._jobs
+            for cores in job.requested_resources.values()
+        )
+        self._swf.write_text("".join(lines))
+        pool = {"groups": {"pool": {"core": nodes, "mem": 10**9}}, "resources": {"pool": 1}}
+        self._system.write_text(json.dumps(pool | {"equivalence": {"processor": {"core": 1}}}))
+
+    def run(self) -> None:
+        self._files = Simulator(
+            str(self._swf),
+            str(self._system),
+            self._policy(FirstFit()),
+            show_statistics=False,
+            RESULTS_FOLDER_PATH=self._folder.name,
+            LOG_LEVEL="ERROR",
+        ).start_simulation(system_status=False)
+
+    def scheduled(self) -> int:
+        return len(Path(self._files["sched-"]).read_text().splitlines())
+
+
 class _Prepared(Reader):
     """A reader, and its own job factory, that hands over jobs already built."""
 

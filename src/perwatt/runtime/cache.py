@@ -41,6 +41,7 @@ class Kernel:
 
 
 _loaded: dict[str, Kernel] = {}
+_source = functools.lru_cache(inspect.getsource)
 
 
 def compiled(
@@ -52,8 +53,7 @@ def compiled(
     whatever else the code depends on, such as the values in a closure. Kernels allocate nothing.
     """
     options = _DEFAULTS | options
-    source = inspect.getsource(function.__code__)
-    key = _key(function.__qualname__, source, str(signature), variant, options)
+    key = _key(function.__qualname__, _source(function.__code__), str(signature), variant, options)
     with global_compiler_lock:
         if key not in _loaded:
             path = places.cache() / f"{key}.kernel"

@@ -1,6 +1,5 @@
 """Running the compiled loop: its settings, its memory, and the limits that it has yet to see."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
@@ -22,7 +21,6 @@ from perwatt.runtime.cache import compiled
 from perwatt.runtime.records import Struct, table
 
 _POLICIES = ("recorded", "fcfs", "easy", "conservative")
-_SHARE_HALF_LIFE_S = 7 * DAY_S  # Slurm's default
 _LOOK_AHEAD = 4  # longest jobs: one running, one promised, and room for their extensions
 _JOBS_PER_CALL = 1 << 15
 _SAMPLES_PER_CALL = 1 << 16
@@ -123,7 +121,6 @@ def _settings(options: Options, policy: str, workload: Workload) -> dict[str, An
         "order": state.BY_AGE if policy == "recorded" else order,
         "depth": options.depth if policy == "conservative" else 1,
         "overdue": options.overdue,
-        "fading": _SHARE_HALF_LIFE_S / math.log(2),
         "margin": float(not options.throttle) if options.margin is None else options.margin,
         "throttles": options.throttle,
         "least_effort": options.clock_floor**options.clock_exponent,
@@ -139,6 +136,8 @@ def _settings(options: Options, policy: str, workload: Workload) -> dict[str, An
         "speed": 1,
         "effort_now": 1,
         "credit": loop.MOST_CREDIT,
+        "patience": loop.MOST_PATIENCE,
+        "next_ranking": -inf,
         "next_doubling": 1,
         "sample_room": _SAMPLES_PER_CALL,
     }

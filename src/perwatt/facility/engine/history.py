@@ -1,4 +1,4 @@
-"""What the scheduler learns from the past: the watts of like jobs, and each user's usage."""
+"""The watts that the scheduler expects of a job, from like jobs that have ended."""
 
 import math
 
@@ -36,7 +36,7 @@ def learn(s: State, job: Job, pool: int) -> None:
 
 
 @helper
-def _predict(s: State, job: Job, pool: int) -> float:
+def _predict(s: State, job: Job, pool: int, caution: float) -> float:
     """From the same user and name, else the same user, else the nearest requested time, or NaN."""
     kin = job.kin + 0
     while kin != NONE and not s.habits[kin].weight:
@@ -44,25 +44,28 @@ def _predict(s: State, job: Job, pool: int) -> float:
     own, k = _limit_band(job), 0
     while kin == NONE and k < 2 * LIMIT_BANDS:
         band = own + (k + 1) // 2 * (1 if k % 2 else -1)
-        enough = job.limit * _EVIDENCE if k else 0.0
+        enough = caution * _EVIDENCE * job.limit if k else 0.0
         if 0 <= band < LIMIT_BANDS and s.habits[pool * LIMIT_BANDS + band].weight > enough:
             kin = pool * LIMIT_BANDS + band
         k += 1
     if kin == NONE:
         return math.nan
     habit = s.habits[kin]
-    cautious = job.units * (habit.mean + s.margin * math.sqrt(habit.variance))
+    cautious = job.units * (habit.mean + caution * s.margin * math.sqrt(habit.variance))
     return min(cautious, max(job.guess, job.units * habit.mean))
 
 
 @helper
-def price(s: State, ticket: Ticket) -> float:
-    """The watts above idle to plan the job with, in quanta."""
+def price(s: State, ticket: Ticket, caution: float) -> float:
+    """The watts above idle to plan the job with, in quanta.
+
+    A `caution` of 0, rather than 1, takes the plain mean of whatever history there is.
+    """
     if not s.quanta:
         return 0.0
     job, route = s.jobs[ticket.job], s.routes[ticket.route]
     pool = s.pools[route.pool]
-    watts = _predict(s, job, route.pool) if job.learned else job.guess
+    watts = _predict(s, job, route.pool, caution) if job.learned else job.guess
     ticket.blind = math.isnan(watts)
     if ticket.blind:
         watts = job.guess
@@ -70,14 +73,3 @@ def price(s: State, ticket: Ticket) -> float:
         watts += s.devices[ON_GPU].watts
     extra = max(watts, ticket.units * max(pool.boot_w, pool.idle_w)) - ticket.units * pool.idle_w
     return -(-extra * s.quanta // 1.0)
-
-
-@helper
-def usage(s: State, which: int) -> float:
-    """An account's node-seconds up to now, the older ones counting for less."""
-    account = s.accounts[which]
-    if account.updated < s.now:
-        faded = -math.expm1((account.updated - s.now) / s.fading)
-        account.usage += faded * (account.nodes * s.fading - account.usage)
-        account.updated = s.now
-    return account.usage

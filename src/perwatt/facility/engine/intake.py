@@ -43,11 +43,15 @@ def tables(workload: Workload, options: Options, resources: Resources) -> dict[s
         route += workload.limit_s > options.short_limit
     if workload.devices:
         route += CPU_TASK * workload.devices.is_task
-    accounts = workload.codes("user") if options.order == "fair-share" else np.zeros(1, np.int64)
+    accounts = 1
+    if options.order == "fair-share":
+        jobs["account"] = workload.codes("user")
+        accounts += int(jobs["account"].max())
     return {
         "jobs": jobs,
-        "groups": _groups(jobs, route, accounts),
-        "accounts": table(state.Account, int(accounts.max()) + 1),
+        "groups": _groups(jobs, route),
+        "accounts": table(state.Account, accounts),
+        "account_count": accounts,
         "habits": _habits(jobs, workload, learned.any() and resources.quanta > 0),
         **_tasks(workload, options),
     }
@@ -58,7 +62,7 @@ def recorded_tables(workload: Workload) -> tuple[dict[str, Any], NDArray[np.intp
     jobs, logged = _jobs(workload), workload.log.jobs
     jobs["submit"] = logged["start_s"].fillna(logged["submit_s"]).clip(lower=workload.opens_s)
     jobs["run"], jobs["limit"] = logged["run_s"], np.inf
-    groups = _groups(jobs, workload.layout.pool * np.int64(KINDS), np.zeros(1, np.int64))
+    groups = _groups(jobs, workload.layout.pool * np.int64(KINDS))
     order = np.argsort(jobs["submit"], kind="stable")
     return {"jobs": jobs[order], "groups": groups}, order
 
@@ -69,16 +73,15 @@ def _jobs(workload: Workload) -> Any:
     return jobs
 
 
-def _groups(jobs: Any, route: NDArray[np.int64], accounts: NDArray[np.int64]) -> Any:
+def _groups(jobs: Any, route: NDArray[np.int64]) -> Any:
     """Sizes fall in four bands to each doubling, which keeps the smallest ones apart."""
     band = jobs["units"].astype(np.float32).view(np.int32) >> 21 & (_SIZE_BANDS - 1)
-    width = int(route.max()) + KINDS
-    jobs["group"], keys = pd.factorize((accounts * _SIZE_BANDS + band) * width + route)
-    on_cpu = np.flatnonzero(keys % width % KINDS // 2 == CPU_TASK // 2)
-    keys = np.append(keys, keys[on_cpu] + GPU_TASK - CPU_TASK)
-    groups = table(state.Group, len(keys))
-    groups["route"], groups["account"] = keys % width, keys // width // _SIZE_BANDS
-    groups["on_gpu"][on_cpu] = np.arange(len(keys) - len(on_cpu), len(keys))
+    jobs["group"], keys = pd.factorize(route * _SIZE_BANDS + band)
+    routes = keys // _SIZE_BANDS
+    on_cpu = np.flatnonzero(routes % KINDS // 2 == CPU_TASK // 2)
+    groups = table(state.Group, len(keys) + len(on_cpu))
+    groups["route"] = np.append(routes, routes[on_cpu] + GPU_TASK - CPU_TASK)
+    groups["on_gpu"][on_cpu] = np.arange(len(keys), len(groups))
     return groups
 
 

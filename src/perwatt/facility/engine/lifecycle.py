@@ -2,7 +2,7 @@
 
 from math import inf
 
-from perwatt.facility.engine import heap, history, power, tasks, waiting
+from perwatt.facility.engine import heap, history, power, shares, tasks, waiting
 from perwatt.facility.engine.booking import book
 from perwatt.facility.engine.state import (
     BOOTING,
@@ -25,6 +25,8 @@ def admit(s: State, j: int) -> int:
     job = s.jobs[j]
     if s.routes[s.groups[job.group].route].device == ON_CPU:
         tasks.choose_device(s, j)
+    if s.order == BY_SHARE:
+        shares.charge(s, job.account + 0, 0.0)
     t = s.spare_ticket
     if t:
         s.spare_ticket = s.tickets[t].older
@@ -34,7 +36,7 @@ def admit(s: State, j: int) -> int:
     ticket = s.tickets[t]
     job.ticket, ticket.job, ticket.units = t, j, job.units
     ticket.route, ticket.length = s.groups[job.group].route, job.limit + s.boot_time
-    ticket.extra = history.price(s, ticket)
+    ticket.extra = history.price(s, ticket, 1.0)
     tasks.count(s, ticket, 1, 0, ticket.length)
     return t
 
@@ -47,9 +49,7 @@ def _hold(s: State, ticket: Ticket, sign: float) -> None:
     s.base_w += sign * ticket.base_w
     s.dynamic_w += sign * ticket.dynamic_w
     if s.order == BY_SHARE:
-        account = s.groups[s.jobs[ticket.job].group].account
-        history.usage(s, account)
-        s.accounts[account].nodes += nodes
+        shares.charge(s, s.jobs[ticket.job].account + 0, nodes)
 
 
 @helper
@@ -61,9 +61,7 @@ def start(s: State, t: int) -> None:
     ticket.late = 0
     book(s, ticket, s.now, ticket.booked_until, 1.0)
     tasks.count(s, ticket, 0, 1, ticket.booked_until - ticket.length)
-    ticket.older, ticket.newer = s.newest, 0
-    s.tickets[s.newest].newer = t
-    s.newest = t
+    s.newest = waiting.link(s, t, s.newest)
     s.boots += woken / pool.units_per_node
     if woken and s.boot_time:
         job.state, ticket.began = BOOTING, s.now
@@ -131,11 +129,7 @@ def _stop(s: State, t: int) -> float:
     book(s, ticket, s.now, ticket.booked_until, -1.0)
     tasks.count(s, ticket, -1, -1, -ticket.booked_until)
     power.release(s, s.pools[route.pool], ticket.units)
-    s.tickets[ticket.older].newer = ticket.newer
-    if ticket.newer:
-        s.tickets[ticket.newer].older = ticket.older
-    else:
-        s.newest = ticket.older
+    s.newest = waiting.unlink(s, t, s.newest)
     if not s.newest:  # so that no rounding is left over
         s.base_w = s.dynamic_w = s.booting_w = s.busy_nodes = 0.0
     s.loosened = 1

@@ -2,10 +2,9 @@
 
 from math import inf
 
-from perwatt.facility.engine import heap, ledger, lifecycle, power, waiting
-from perwatt.facility.engine.policy import can_start, schedule
+from perwatt.facility.engine import heap, ledger, lifecycle, power
+from perwatt.facility.engine.policy import is_spent, schedule, submit
 from perwatt.facility.engine.state import (
-    BY_AGE,
     FINISHED,
     NEEDS_STEPS,
     PAUSED,
@@ -15,8 +14,9 @@ from perwatt.facility.engine.state import (
 from perwatt.runtime.native import helper
 from perwatt.runtime.records import struct_at
 
-_CREDIT_PER_JOB = 100.0
-MOST_CREDIT = 1e6
+# Each job that ends pays for so much searching, which keeps the whole linear in the jobs.
+_CREDIT_PER_JOB, MOST_CREDIT = 100.0, 1e6
+_PATIENCE_PER_JOB, MOST_PATIENCE = 300.0, 1e7
 _EVENTS_PER_CALL = 1 << 16
 _ROUNDING_S = 1e-6  # between the two clocks, once throttling has parted them
 
@@ -44,7 +44,8 @@ def _pass_time(s: State, until: float) -> None:
         s.lag += (1 - s.speed) * elapsed
     s.now, s.work = until, until - s.lag
     for which in range(2 * s.ledger_count):
-        ledger.catch_up(s, which)
+        if s.ledgers[which].due <= until:
+            ledger.catch_up(s, which)
 
 
 @helper
@@ -68,22 +69,6 @@ def _meet_limits(s: State) -> None:
 
 
 @helper
-def _take_submissions(s: State, held: bool) -> bool:
-    """Returns whether any had to queue."""
-    queued = False
-    while s.next_job < s.job_count and s.jobs[s.next_job].submit <= s.now:
-        t = lifecycle.admit(s, s.next_job)
-        s.next_job += 1
-        first = s.order == BY_AGE and not s.queued and not held
-        if s.policy == RECORDED or (first and can_start(s, s.tickets[t])):
-            lifecycle.start(s, t)
-        else:
-            waiting.push(s, t)
-            queued = True
-    return queued
-
-
-@helper
 def _sample(s: State, watts: float) -> None:
     if s.sample_count:
         last = s.samples[s.sample_count - 1]
@@ -101,7 +86,7 @@ def run(address: int) -> int:
     """Carry on until the end, or until the caller has something to do."""
     s: State = _state_at(address)
     for _ in range(_EVENTS_PER_CALL):
-        if s.next_job == s.job_count and not s.newest and not s.queued:
+        if is_spent(s) and s.wake == inf:
             return FINISHED
         end = _next_end(s)
         time = min(end, heap.next_time(s, heap.ALARMS), s.wake, power.next_nap(s))
@@ -125,6 +110,7 @@ def run(address: int) -> int:
         while heap.next_time(s, heap.ENDS) <= reached:
             lifecycle.finish(s, heap.next_ticket(s, heap.ENDS))
             s.credit = min(s.credit + _CREDIT_PER_JOB, MOST_CREDIT)
+            s.patience = min(s.patience + _PATIENCE_PER_JOB, MOST_PATIENCE)
         while heap.next_time(s, heap.ALARMS) <= s.now:
             lifecycle.ring(s, heap.next_ticket(s, heap.ALARMS))
         _meet_limits(s)
@@ -133,10 +119,14 @@ def run(address: int) -> int:
         held = False
         if s.throttles and s.newest:
             held = power.settle(s) > s.periods[s.period].cap_w and s.effort_now == s.least_effort
-        queued = _take_submissions(s, held)
         if held:
-            s.shaken, s.wake = 1, inf
-        elif s.policy != RECORDED and (queued or s.loosened or s.shaken or s.wake <= s.now):
+            s.shaken = 1
+        while s.next_job < s.job_count and s.jobs[s.next_job].submit <= s.now:
+            s.next_job += 1
+            submit(s, lifecycle.admit(s, s.next_job - 1))
+        if held:
+            s.wake = inf
+        elif s.joined or s.loosened or s.shaken or s.wake <= s.now:
             schedule(s)
         _sample(s, power.settle(s))
     return PAUSED

@@ -6,16 +6,19 @@ one and no (FCFS), one and yes (EASY), or all (conservative).
 
 from math import inf
 
-from perwatt.facility.engine import waiting
+from perwatt.facility.engine import shares, waiting
 from perwatt.facility.engine.booking import book, earliest, fits_now, possible
 from perwatt.facility.engine.history import price
 from perwatt.facility.engine.lifecycle import start
 from perwatt.facility.engine.state import (
     BY_AGE,
+    BY_SHARE,
     CONSERVATIVE,
+    EASY,
     FCFS,
     FRONT,
     PARKED,
+    RECORDED,
     RUNNING,
     WAITING,
     State,
@@ -52,10 +55,12 @@ def _leave_front(s: State, t: int) -> None:
 def _join_front(s: State, t: int) -> None:
     ticket = s.tickets[t]
     job = s.jobs[ticket.job]
-    ticket.extra = price(s, ticket)
+    ticket.extra = price(s, ticket, 1.0)
     if not possible(s, ticket):
-        job.state = PARKED
-        return
+        ticket.extra = price(s, ticket, 0.0)
+        if not possible(s, ticket):
+            job.state = PARKED
+            return
     job.state, ticket.reserved = FRONT, inf
     _promise(s, ticket, earliest(s, ticket, 0, inf, inf))
     s.front[s.front_count] = t
@@ -95,7 +100,7 @@ def _advance_front(s: State) -> None:
     thorough = s.stale and (s.policy != CONSERVATIVE or s.credit > 0)
     if thorough and s.order != BY_AGE:
         _sort_front(s)
-    kept, s.wake = 0, inf
+    kept = 0
     for k in range(s.front_count):
         t = s.front[k]
         ticket = s.tickets[t]
@@ -126,7 +131,7 @@ def _advance_front(s: State) -> None:
 @helper
 def _anything_fits(s: State) -> bool:
     for k in range(s.filled_count):  # noqa: SIM110
-        if waiting.first_fit(s, s.filled[k]):
+        if waiting.may_fit(s, s.filled[k]) and waiting.first_fit(s, s.filled[k]):
             return True
     return False
 
@@ -145,7 +150,7 @@ def _fill_front(s: State) -> bool:
             return True
         ready = can_start(s, s.tickets[best])
         # A lone reservation matters only to a job that could pass it.
-        if not ready and s.policy != CONSERVATIVE and s.newest and not _anything_fits(s):
+        if not ready and s.policy == EASY and s.newest and not _anything_fits(s):
             return False
         waiting.remove(s, best)
         if ready:
@@ -159,7 +164,7 @@ def _backfill(s: State) -> None:
     """Start, in order, every job that delays no reservation."""
     count = 0
     for k in range(s.filled_count):
-        t = waiting.first_fit(s, s.filled[k])
+        t = waiting.first_fit(s, s.filled[k]) if waiting.may_fit(s, s.filled[k]) else 0
         if t:
             s.candidates[count] = t
             count += 1
@@ -187,7 +192,7 @@ def _reprice(s: State) -> None:
         state = s.jobs[ticket.job].state
         if not (state == WAITING or state == PARKED or (state == RUNNING and ticket.blind)):  # noqa: SIM109
             continue
-        extra = price(s, ticket)
+        extra = price(s, ticket, 0.0 if state == PARKED else 1.0)
         if state == RUNNING and extra < ticket.extra:
             book(s, ticket, s.now, ticket.booked_until, -1.0)
             ticket.extra = extra
@@ -204,7 +209,44 @@ def _reprice(s: State) -> None:
 
 
 @helper
+def submit(s: State, t: int) -> None:
+    """Start or queue a new job. While the last pass still stands, that needs no other."""
+    ticket = s.tickets[t]
+    calm = not (s.joined or s.shaken or s.wake <= s.now or (s.loosened and s.queued))
+    if s.policy == RECORDED:
+        start(s, t)
+    elif not calm or s.order != BY_AGE:
+        s.joined = 1
+        waiting.push(s, t)
+    elif not can_start(s, ticket):
+        promised = s.lanes[s.routes[ticket.route].lane].front == s.depth
+        s.joined = not (promised or (s.policy == EASY and s.newest))
+        waiting.push(s, t)
+    elif not s.queued or (s.policy == EASY and _all_promised(s)):
+        start(s, t)
+    else:
+        s.joined = 1
+        waiting.push(s, t)
+
+
+@helper
+def _all_promised(s: State) -> bool:
+    for which in range(s.lane_count):  # noqa: SIM110
+        if s.lanes[which].waiting and not s.lanes[which].front:
+            return False
+    return True
+
+
+@helper
+def is_spent(s: State) -> bool:
+    """Whether all jobs have ended, but for those that are parked."""
+    return s.next_job == s.job_count and not s.newest and not s.queued
+
+
+@helper
 def schedule(s: State) -> None:
+    if s.order == BY_SHARE:
+        shares.review(s)
     doubled = s.lessons >= s.next_doubling
     if doubled:
         s.next_doubling = 2 * s.lessons
@@ -214,10 +256,15 @@ def schedule(s: State) -> None:
             waiting.push(s, s.front[k])
         s.front_count = 0
     fresh = s.lessons - s.lessons_priced
-    at_end = s.next_job == s.job_count and not s.newest
-    if doubled or 2 * fresh > s.ticket_count - s.first_ticket or (fresh and at_end):
+    if doubled or 2 * fresh > s.ticket_count - s.first_ticket or (fresh and is_spent(s)):
         _reprice(s)
-    _advance_front(s)
-    if (s.stale or _fill_front(s)) and s.policy != FCFS:
+    s.wake = inf
+    if s.front_count:
+        _advance_front(s)
+    else:
+        s.stale = 0
+    if s.queued > s.front_count and (s.stale or _fill_front(s)) and s.policy != FCFS:
         _backfill(s)
-    s.loosened = s.shaken = 0
+    s.joined = s.loosened = s.shaken = 0
+    if s.lessons > s.lessons_priced and is_spent(s):  # give parked jobs a last look
+        s.wake = s.now

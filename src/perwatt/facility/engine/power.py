@@ -76,13 +76,17 @@ def settle(s: State) -> float:
     """Bring the draw under the cap as far as may be, and return it."""
     period = s.periods[s.period]
     s.idle_w = s.dozing_nodes = 0.0
+    s.effort_now = s.speed = 1.0
     for p in range(s.pool_count):
         pool = s.pools[p]
-        _put_to_sleep(s, pool, 0.0, s.now)
+        if pool.rest_count:
+            _put_to_sleep(s, pool, 0.0, s.now)
         awake = max(pool.powered - pool.busy - pool.asleep, 0.0)
         s.idle_w += awake * pool.idle_w + pool.asleep * pool.sleep_w
     jobs_w = s.base_w + s.booting_w
     over = s.idle_w + jobs_w + s.dynamic_w - period.cap_w - _SLACK * abs(period.cap_w)
+    if over <= 0 and s.sleep_after == inf:
+        return s.idle_w + jobs_w + s.dynamic_w
     for p in range(s.pool_count):
         pool = s.pools[p]
         if over > 0 and period.sheds and pool.idle_w > pool.sleep_w:
@@ -96,7 +100,6 @@ def settle(s: State) -> float:
             else:
                 s.dozing_nodes += units / pool.units_per_node
         s.dozing_nodes += pool.asleep / pool.units_per_node
-    s.effort_now = s.speed = 1.0
     if over > 0 and s.throttles and s.dynamic_w > 0:
         room = (period.cap_w - s.idle_w - jobs_w) / s.dynamic_w
         s.effort_now = max(room * (1 - 1e-13), s.least_effort)

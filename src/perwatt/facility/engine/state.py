@@ -15,7 +15,7 @@ ON_CPU, ON_GPU, FIRST_FREE, EARLIEST_END, LEAST_EDP = range(5)
 FINISHED, PAUSED, NEEDS_STEPS = range(3)
 
 NONE = -1
-WATT_BANDS = 6  # bins for each group
+WATT_BANDS = 8  # bins for each group
 LIMIT_BANDS = 24  # of requested time, each twice as long as the last
 STAIRS = 8
 
@@ -30,7 +30,8 @@ class Job:
     end: float
     energy: float
     units: Int32
-    rank: Int32  # its place in the queue's order
+    rank: Int32  # its place in the queue's order, after its account's
+    account: Int32  # under fair share, its user; otherwise 0
     group: Int32
     kin: Int32  # its row in `habits`, or NONE
     ticket: Int32
@@ -53,7 +54,7 @@ class Ticket:
     booked_until: float
     late: int  # whether it has outlasted its booking
     bin: int
-    older: int  # running jobs are linked in order of start
+    older: int  # running jobs are linked in order of start, and waiting ones by account
     newer: int
     base_w: float  # the part of its draw that throttling leaves alone
     dynamic_w: float
@@ -137,10 +138,9 @@ class Lane:
 
 
 class Group:
-    """Jobs of one route and of like size and, under fair share, of one user."""
+    """Jobs of one route and of like size."""
 
     route: int
-    account: int
     on_gpu: int  # the group that a task joins if it is sent to a GPU
 
 
@@ -148,6 +148,9 @@ class Account:
     usage: float  # node-seconds, fading
     nodes: float  # in use
     updated: float
+    ranked_usage: float  # the usage that its jobs are ranked by
+    handicap: float  # which adds this to their ranks
+    newest: int  # of its waiting jobs
 
 
 class Habit:
@@ -245,7 +248,6 @@ class State:
     order: int
     depth: int  # reservations for each lane
     overdue: float
-    fading: float  # fair share's time constant
     quanta: float  # in a watt; 0 without a cap
     margin: float  # standard deviations to add to a predicted draw
     throttles: int
@@ -289,7 +291,8 @@ class State:
     cycle: float  # ...within this time
     pause_at: float  # when more periods are needed
 
-    # The future. Ledger `k + ledger_count` is ledger `k` of an empty machine.
+    # The future. The pools' ledgers come first. Ledger `k + ledger_count` is ledger `k` of an
+    # empty machine.
     ledgers: Rows[Ledger]
     ledger_count: int
     steps: Rows[Step]
@@ -312,7 +315,11 @@ class State:
     front: Rows[int]
     front_count: int
     queued: int  # waiting or at the front
+    patience: float  # entries that searches may still visit beyond their allowance
     accounts: Rows[Account]
+    account_count: int
+    next_ranking: float
+    rerankings: int  # of single jobs, so far
     habits: Rows[Habit]
     lessons: int
     lessons_priced: int
@@ -322,6 +329,7 @@ class State:
     now: float
     next_job: int
     room_for_jobs: int  # the tables can take the jobs before this one
+    joined: int  # a job joined the queue since the last pass, and needs one
     loosened: int  # something came free since the last pass
     stale: int  # reservations have not yet moved into what came free
     shaken: int  # reservations may no longer hold

@@ -6,7 +6,6 @@ size, watts and length under each node, so a search skips every subtree in which
 
 from perwatt.facility.engine import treap
 from perwatt.facility.engine.booking import fits_now
-from perwatt.facility.engine.history import usage
 from perwatt.facility.engine.state import (
     BY_AGE,
     BY_SHARE,
@@ -17,6 +16,8 @@ from perwatt.facility.engine.state import (
 )
 from perwatt.runtime.native import helper
 from perwatt.runtime.records import Rows
+
+_ALLOWANCE = 96  # steps in one search; enough to reach any leaf
 
 
 @helper
@@ -34,6 +35,28 @@ _, _attach, _detach = treap.operations(_summarise)
 
 
 @helper
+def link(s: State, t: int, newest: int) -> int:
+    """Add a ticket to the list that ends at `newest`, and return the list's new end."""
+    s.tickets[t].older, s.tickets[t].newer = newest, 0
+    s.tickets[newest].newer = t
+    return t
+
+
+@helper
+def unlink(s: State, t: int, newest: int) -> int:
+    ticket = s.tickets[t]
+    s.tickets[ticket.older].newer = ticket.newer
+    s.tickets[ticket.newer].older = ticket.older
+    return newest if ticket.newer else ticket.older
+
+
+@helper
+def _rank(s: State, t: int) -> float:
+    job = s.jobs[s.tickets[t].job]
+    return s.accounts[job.account].handicap + job.rank
+
+
+@helper
 def push(s: State, t: int) -> None:
     ticket, entry = s.tickets[t], s.entries[t]
     job, route = s.jobs[ticket.job], s.routes[ticket.route]
@@ -45,10 +68,12 @@ def push(s: State, t: int) -> None:
         s.places_filled[ticket.bin] = s.filled_count
         s.filled[s.filled_count] = ticket.bin
         s.filled_count += 1
-    entry.key, entry.units = job.rank, ticket.units
+    entry.key, entry.units = _rank(s, t), ticket.units
     entry.extra, entry.length = ticket.extra, ticket.length
     _attach(s.entries, treap.find(s.entries, head, entry.key), t)
     job.state = WAITING
+    if s.order == BY_SHARE:
+        s.accounts[job.account].newest = link(s, t, s.accounts[job.account].newest)
     lane.waiting += 1
     lane.oldest = min(lane.oldest, ticket.job)
     s.queued += 1
@@ -59,6 +84,9 @@ def remove(s: State, t: int) -> None:
     """Take a ticket out of the index. The caller gives its job a new state."""
     ticket = s.tickets[t]
     _detach(s.entries, t)
+    if s.order == BY_SHARE:
+        account = s.accounts[s.jobs[ticket.job].account]
+        account.newest = unlink(s, t, account.newest)
     if not s.entries[1 + ticket.bin].left:
         s.filled_count -= 1
         place, last = s.places_filled[ticket.bin], s.filled[s.filled_count]
@@ -75,13 +103,7 @@ def is_overdue(s: State, t: int) -> bool:
 @helper
 def ahead(s: State, one: int, other: int) -> bool:
     """Whether ticket `one` comes before `other` in the chosen order."""
-    first, second = s.jobs[s.tickets[one].job], s.jobs[s.tickets[other].job]
-    if s.order == BY_SHARE:
-        mine = usage(s, s.groups[first.group].account)
-        theirs = usage(s, s.groups[second.group].account)
-        if mine != theirs:
-            return mine < theirs
-    return first.rank < second.rank
+    return _rank(s, one) < _rank(s, other)
 
 
 @helper
@@ -113,12 +135,30 @@ def leader(s: State, which: int) -> int:
 
 
 @helper
+def may_fit(s: State, which: int) -> bool:
+    """Whether the smallest job of a bin has its nodes free, which is the quickest test."""
+    pool = s.routes[s.groups[which // WATT_BANDS].route].pool
+    return s.entries[s.entries[1 + which].left].least_units <= s.ledgers[pool].level
+
+
+@helper
 def first_fit(s: State, which: int) -> int:
-    """The first ticket of a bin that could start now, or 0."""
+    """The first ticket of a bin that could start now, or 0.
+
+    A subtree can promise more than it holds, when its least watts and least length are of
+    different jobs. Where that has used up the patience, a search stops at its allowance.
+    """
     entries, route = s.entries, s.groups[which // WATT_BANDS].route
     head = 1 + which
     node, came_from = entries[head].left, head
+    allowance = _ALLOWANCE
     while node and node != head:
+        if allowance:
+            allowance -= 1
+        elif s.patience > 0:
+            s.patience -= 1
+        else:
+            break
         entry = entries[node]
         onward = entry.up
         if came_from == entry.up and not fits_now(
