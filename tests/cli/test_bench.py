@@ -1,13 +1,10 @@
 import json
-import os
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
-from standins.command import PATIENCE_S
+from standins.browser import drawn
 
 import perwatt as pw
 from perwatt.cli import main
@@ -97,20 +94,11 @@ def test_bad_input_is_refused_before_anything_runs(arguments, message):
 
 
 def test_the_page_draws_its_charts_in_a_browser_and_keeps_text_as_text(tmp_path):
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
     result = pw.bench(["gemm", "stream"], "small", min_time_s=0.1)
     result.results[0] = replace(result.results[0], problem="<b>bold</b>")
     page = tmp_path / "bench.html"
     page.write_text(bench_page(result))
-    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync", "dump-dom"]
-    flags += ["disable-background-networking", "disable-component-update"]
-    flags += [f"user-data-dir={tmp_path / 'profile'}", *["no-sandbox"] * (os.geteuid() == 0)]
-    argv = [browser, *(f"--{flag}" for flag in flags), page.as_uri()]
-    dom = subprocess.run(
-        argv, capture_output=True, text=True, timeout=PATIENCE_S, check=True
-    ).stdout
-    body = re.search("<main>.*</main>", dom, re.DOTALL)[0]
+    body = drawn(page)
     assert body.count("js-plotly-plot") == 3
     assert all(title in body for title in ("Power (W)", "Flops per byte", "memory, stream"))
     assert "&lt;b&gt;bold" in body

@@ -81,7 +81,7 @@ def test_fault_a_job_killed_at_its_limit_uses_energy_up_to_the_kill():
 def test_fault_all_jobs_are_rejected(policy):
     result = run([(0, 10, 10, 9), (5, 10, 10, 3)], 4, cap="900W", policy=policy)
     assert (result.jobs, result.never_ran_jobs.tolist(), result.mean_wait_s) == (0, [0, 1], None)
-    assert "2 jobs never ran" in result.warnings[0]
+    assert "limits: 2 (0, 1)" in result.warnings[0]
 
 
 def test_a_job_that_can_never_fit_holds_up_no_other():

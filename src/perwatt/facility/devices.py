@@ -58,7 +58,7 @@ def devices_for(log: JobLog, layout: Layout) -> tuple[Devices | None, list[str]]
         )
     others = int(flexible.sum() - (devices.is_task.sum() if devices else 0))
     note = (
-        f"{others:,} jobs have a gpu_speedup but run as logged. Only jobs of one CPU are placed, "
+        f"Jobs with a gpu_speedup that run as logged: {others:,}. Only jobs of one CPU are placed, "
         "on shared nodes that have GPUs."
     )
     return devices, [note] if others else []

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from perwatt.clock import Floats
@@ -20,6 +21,7 @@ from perwatt.series import Steps
 from perwatt.units import show
 
 _ROUNDING = 1e-9
+_FEWEST_CPUS = 4  # of a node, for --nodes to be taken as grouping CPUs, not as a smaller machine
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +104,7 @@ def lay_out(log: JobLog, options: Options, machine: Machine | None) -> Layout:
         np.maximum.at(units_per_node, pool, np.broadcast_to(per_node, pool.shape).astype(np.int64))
     if units_per_node.max() > 1:
         notes.append(
-            f"{partial.sum():,} jobs hold only part of a node, so jobs share nodes of "
+            f"Jobs that hold only part of a node: {partial.sum():,}. So jobs share nodes of "
             f"{units_per_node.max():,} CPUs. --sharing whole gives each job whole nodes."
         )
     units = np.ceil((share if shared else whole) * units_per_node[pool] - _ROUNDING)
@@ -154,7 +156,7 @@ def _pools(log: JobLog, machine: Machine | None, notes: list[str]) -> NDArray[np
         known = [names.index(name) if name in names else -1 for name in column.categories]
         pool = np.array([*known, -1], np.int16)[column.codes]
     if strays := int((pool < 0).sum()):
-        notes.append(f"{strays:,} jobs name no partition of {machine.name}, and run on {largest}.")
+        notes.append(f"Jobs in no partition of {machine.name}: {strays:,}. They run on {largest}.")
     return np.where(pool < 0, np.int16(names.index(largest)), pool)
 
 
@@ -176,11 +178,7 @@ def _cpus_per_node(
     if np.isnan(each).all():
         if stated.all() or np.isnan(cpus).all():
             return np.maximum(stated, 1.0)
-        if log.cpus and size and log.cpus > size and log.cpus % size == 0:
-            notes.append(f"The header's {log.cpus:,} CPUs give {log.cpus // size} to each node.")
-            return np.array(log.cpus / size)
-        notes.append("Each of the log's CPUs counts as a node. --cpus-per-node groups them.")
-        return np.array(1.0)
+        return np.array(float(_grouping(log, cpus, size, notes)))
     # The widest use of a node in each of the log's partitions shows its size.
     codes = np.zeros(len(each), np.intp)
     if "partition" in log.jobs:
@@ -194,6 +192,17 @@ def _cpus_per_node(
         crowded = math.ceil(recorded_peak(log, np.nan_to_num(cpus)) / size)
         per_node = np.maximum(per_node, crowded)
     return np.asarray(per_node, np.float64)
+
+
+def _grouping(log: JobLog, cpus: Floats, size: int | None, notes: list[str]) -> int:
+    """The CPUs of a node in a log that counts only CPUs: one, unless `size` is far too few."""
+    if size and (least := math.ceil((log.cpus or recorded_peak(log, cpus)) / size)) >= _FEWEST_CPUS:
+        usual = int(pd.Series(cpus).mode()[0])
+        each = usual if not log.cpus and least <= usual < 2 * least else least
+        notes.append(f"The log's CPUs fit {size:,} nodes of {each:,} CPUs. Set --cpus-per-node.")
+        return each
+    notes.append("Each of the log's CPUs counts as a node. --cpus-per-node groups them.")
+    return 1
 
 
 def _generic(
@@ -213,11 +222,15 @@ def _generic(
             )
         size = math.ceil(max(recorded_peak(log, held), held.max()))
         notes.append(f"The machine gets {size:,} nodes, the most in use at once. Set --nodes.")
-    peak_w = options.node_peak
-    whole = held % 1 == 0 if log.power_is_of_nodes else np.True_
-    if peak_w is None and (logged := np.nan_to_num(_column(log, "power_w") / held * whole)).any():
-        peak_w = max(float(logged.max()), options.node_idle or 0)
-    machine = generic_machine(size, cpus_per_node=cpus, idle_w=options.node_idle, peak_w=peak_w)
+    idle_w, peak_w = options.node_idle, options.node_peak
+    logged = _column(log, "power_w") / held
+    logged = logged[(logged > 0) & ((held % 1 == 0) | (not log.power_is_of_nodes))]
+    if peak_w is None and len(logged):
+        peak_w = max(float(logged.max()), idle_w or 0)
+    machine = generic_machine(size, cpus_per_node=cpus, idle_w=idle_w, peak_w=peak_w)
+    if idle_w is None and len(logged):  # an idle node draws no more than the coolest jobs
+        idle_w = min(node_draw(machine).idle_w, float(np.quantile(logged, 0.01)))
+        machine = generic_machine(size, cpus_per_node=cpus, idle_w=idle_w, peak_w=peak_w)
     draw = node_draw(machine)
     idle = "given" if options.node_idle is not None else "assumed"
     peak = (

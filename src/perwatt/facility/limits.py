@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -61,6 +61,15 @@ class Limits:
         return bool(self.caps or self.cap_series)
 
     @property
+    def _follows_weather(self) -> bool:
+        leaks = self.plant.curve != self.plant.own_curve
+        return bool(self.weather and self.capped and (self.on_facility or leaks))
+
+    def for_scheduling(self) -> "Limits":
+        """Without weather that changes no limit."""
+        return self if self._follows_weather else replace(self, weather=None)
+
+    @property
     def settled_s(self) -> float:
         """From here on the limits repeat."""
         ends = [each.end_s for each in self._whens() if isinstance(each, Once) and each != ALWAYS]
@@ -69,7 +78,7 @@ class Limits:
     @property
     def cycle_s(self) -> float:
         """A time within which they do, or 0 if they are then constant."""
-        if self.weather and self.capped:
+        if self._follows_weather:
             return _YEAR_S
         return _WEEK_S if any(isinstance(each, Daily) for each in self._whens()) else 0.0
 

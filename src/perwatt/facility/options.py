@@ -42,8 +42,8 @@ def _pairs(value: Any) -> Any:
     if isinstance(value, Mapping):
         return value
     pairs = [str(each).partition("=") for each in _several(value)]
-    for role, equals, column in pairs:
-        if not (equals and column):
+    for role, equals, _ in pairs:
+        if not equals:
             raise InputError(f"{role!r} names no column. Write it as in nodes=NNODES.")
     return {role.strip(): column for role, _, column in pairs}
 

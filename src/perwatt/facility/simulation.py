@@ -69,8 +69,8 @@ class Simulation:
             if self.limits.capped and self.options.sleep is None:
                 remedy = "Check --nodes, or let idle nodes make room under the cap with --sleep."
             found.append(
-                f"{result.never_ran:,} jobs never ran, since they fit neither the machine nor "
-                f"any stretch of its limits: {ids}{', ...' * (result.never_ran > 5)}. {remedy}"
+                "Jobs that never ran, since they fit neither the machine nor any stretch of its "
+                f"limits: {result.never_ran:,} ({ids}{', ...' * (result.never_ran > 5)}). {remedy}"
             )
         if result.time_over_cap_s and result.policy != "recorded":
             remedy = "Jobs drew more than was predicted; --throttle slows them instead."

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,6 @@ from perwatt.facility.engine.driver import Progress, schedule
 from perwatt.facility.layout import lay_out, stated_machine
 from perwatt.facility.limits import Limits, limits_of
 from perwatt.facility.logs import JobLog, read_log
-from perwatt.facility.logs.synthetic import synthetic_log
 from perwatt.facility.options import Options, checked
 from perwatt.facility.result import Result, result_of
 from perwatt.facility.simulation import Simulation, recorded_waits
@@ -63,6 +63,12 @@ class Study:
         else:
             assert machine
             log = _generate(machine, options)
+        if log.format == "OpenDC" and not options.load and isinstance(source, str | os.PathLike):
+            fragments = Path(source).with_name("fragments.parquet")
+            if fragments.is_file():
+                options = options.model_copy(update={"load": fragments})
+                log = _read(source, options)
+                log = replace(log, notes=(*log.notes, f"Loads come from {fragments}."))
         weather = read_weather(options.weather) if options.weather else None
         self.options, self._calibration = options, None
         if options.calibrate:
@@ -79,7 +85,7 @@ class Study:
                 load=options.load,
                 partition=layout.pool,
             )
-            machine = self._calibration.machine
+            machine = replace(self._calibration.machine, name=f"{layout.machine.name}, calibrated")
         log, opens_s = windowed(log, options)
         layout = lay_out(log, options, machine)
         self._workload = workload_of(log, opens_s, layout, options)
@@ -104,15 +110,15 @@ class Study:
         work, options, limits = self._workload, self.options, self._limits
         plain = options.model_copy(update={k: Options.model_fields[k].default for k in _LEVERS})
         unlimited = Limits(clock=limits.clock, plant=limits.plant, weather=limits.weather)
-        baseline = None
+        watched, baseline = replace(limits, blackouts=()), None  # the cap is measured, not obeyed
         if policy == "recorded":
             outcome = schedule(work, plain, unlimited, policy, progress)
-            limits = replace(limits, blackouts=())
+            limits = watched
         else:
             outcome = schedule(work, options, limits, policy, progress)
             if options.baseline:
                 free = schedule(work, plain, unlimited, policy, progress)
-                baseline = result_of(policy, work, unlimited, free, self._recorded, None)
+                baseline = result_of(policy, work, watched, free, self._recorded, None)
         return result_of(policy, work, limits, outcome, self._recorded, baseline)
 
     def simulation(self, results: list[Result]) -> Simulation:
@@ -136,7 +142,7 @@ class Study:
                 f"'recorded' replays the log as it ran, whatever {', '.join(given)} may say."
             )
         if unknown := int(self._workload.log.jobs["start_s"].isna().sum()):
-            notes.append(f"{unknown:,} jobs have no recorded start, and are replayed as submitted.")
+            notes.append(f"Jobs with no recorded start: {unknown:,}. They start when submitted.")
         return notes
 
 
@@ -150,11 +156,14 @@ def _example(options: Options) -> Options:
     if not options.given(
         "cap", "cap_on", "nodes", "node_limit", "peak_shift", "short_nodes", "blackout"
     ):
-        changes |= {"cap": (_EXAMPLE_CAP,), "baseline": True}
-    return options.model_copy(update=changes)
+        changes |= {"cap": (_EXAMPLE_CAP,), "throttle": True, "baseline": True}
+    unset = {key: value for key, value in changes.items() if not options.given(key)}
+    return options.model_copy(update=unset)
 
 
 def _generate(machine: Machine, options: Options) -> JobLog:
+    from perwatt.facility.logs.synthetic import synthetic_log  # which loads SciPy
+
     name = max(machine.partitions, key=lambda name: machine.partitions[name].nodes)
     draw = node_draw(machine, name)
     return synthetic_log(

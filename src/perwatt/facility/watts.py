@@ -54,14 +54,22 @@ def job_watts(log: JobLog, options: Options, layout: Layout, task_w: Floats | No
         found = [runs.get(str(name)) for name in (() if names is None else names.categories)]
         if names is not None and any(found):
             rows = [
-                (r.watts, r.low_w, r.high_w, r.above_idle) if r else (np.nan,) * 4 for r in found
+                (r.watts, r.low_w, r.high_w, r.above_idle, r.partial) if r else (np.nan,) * 5
+                for r in found
             ]
-            *figures, above_idle = np.array([*rows, (np.nan,) * 4], np.float64).T
+            *figures, above_idle, partial = np.array([*rows, (np.nan,) * 5], np.float64).T
             named = ~np.isnan(figures[0])[names.codes]
             codes = names.codes.to_numpy()[named]
+            peak_w = high_w[named] * partial[codes]
             for target, figure in zip((draw_w, low_w, high_w), figures, strict=True):
                 target[named] = figure[codes] * nodes[named] + above_idle[codes] * idle_w[named]
+            high_w[named] = np.maximum(high_w[named], peak_w)
             source[named] = RUNS
+            if any(run and run.partial for run in found):
+                notes.append(
+                    f"Some readings in {options.job_power} cover only part of a node, so those "
+                    "jobs' watts are too low. Their range reaches to the node's peak."
+                )
         else:
             notes.append(f"No job in the log has the name of a run in {options.job_power}.")
 
@@ -71,7 +79,7 @@ def job_watts(log: JobLog, options: Options, layout: Layout, task_w: Floats | No
         if log.power_is_of_nodes and (void := usable & (nodes % 1 > 0)).any():
             usable &= ~void
             notes.append(
-                f"The logged power of {void.sum():,} jobs is not used: they held part of a node, "
+                f"Jobs whose logged power is not used: {void.sum():,}. They held part of a node, "
                 "and it was metered on whole nodes."
             )
         for target in (draw_w, low_w, high_w):
@@ -80,7 +88,7 @@ def job_watts(log: JobLog, options: Options, layout: Layout, task_w: Floats | No
 
     counts = np.bincount(source, minlength=len(SOURCES))
     words = (
-        "from the log",
+        "generated" if log.format == "generated" else "from the log",
         f"from {options.job_power}",
         f"assumed at {show(options.missing_power, 'W')} a node",
         "assumed from the machine",

@@ -10,8 +10,10 @@ from perwatt.errors import InputError
 from perwatt.facility.logs import JobLog
 from perwatt.facility.options import Options
 from perwatt.facility.timetable import DAY_S, date_of, moment
+from perwatt.series import Steps
 
-_CUT_JOBS = 10  # waiting before the first start
+_HOUR_S = 3600.0
+_MANY_WAITING = 10
 
 
 def dated(log: JobLog, options: Options) -> JobLog:
@@ -68,8 +70,8 @@ def _held(jobs: pd.DataFrame, opens: float) -> tuple[pd.DataFrame, list[str]]:
     if not early.any():
         return jobs, []
     notes = [
-        f"{early.sum():,} jobs submitted earlier are held until the window opens, and their "
-        "waits count from then."
+        f"Jobs submitted before the window: {early.sum():,}. They are held until it opens, and "
+        "their waits count from then."
     ]
     jobs = jobs.assign(submit_s=jobs["submit_s"].clip(lower=opens))
     if "start_s" not in jobs:
@@ -80,22 +82,47 @@ def _held(jobs: pd.DataFrame, opens: float) -> tuple[pd.DataFrame, list[str]]:
         if "limit_s" in jobs:
             jobs["limit_s"] = (jobs["limit_s"] - done_s).clip(lower=1)
         jobs = jobs.iloc[np.argsort(~running.to_numpy(), kind="stable")]
-        notes.append(f"{running.sum():,} of them were running then, and do only what was left.")
+        notes.append(f"Already running then: {running.sum():,}. They do only what was left.")
     return jobs, notes
 
 
 def _cut_from_history(log: JobLog) -> list[str]:
-    """Jobs do not queue for long before an empty machine, so other jobs must have been running."""
-    if "start_s" not in log.jobs:
-        return []
-    submit, start = log.jobs["submit_s"].to_numpy(), log.jobs["start_s"].to_numpy()
-    first = float(np.nanmin(start))
-    queued = int(np.searchsorted(submit, first))
-    if first - submit[0] < (DAY_S / 24 if queued >= _CUT_JOBS else DAY_S):
+    if not (sign := _idle_queue(log) or _late_beginning(log)):
         return []
     return [
-        f"The log seems cut out of a longer history: its first submission is at "
-        f"{log.clock.show(submit[0])}, but nothing starts until {log.clock.show(first)}, with "
-        f"{queued:,} waiting. The simulation starts on an empty machine, so early waits come out "
-        "too short. Set --from to the first start to hold those jobs until then."
+        f"The log seems cut out of a longer history: {sign}. The simulation starts on an empty "
+        "machine, so early waits come out too short. Open the window later with --from."
     ]
+
+
+def _idle_queue(log: JobLog) -> str | None:
+    """Jobs do not queue for long before an empty machine, so others must have been running."""
+    if "start_s" not in log.jobs:
+        return None
+    jobs, show = log.jobs[log.jobs["start_s"].notna()], log.clock.show
+    submit, start = jobs["submit_s"].to_numpy(), jobs["start_s"].to_numpy()
+    first = start.min()
+    queued = int(np.searchsorted(submit, first))
+    if first - submit[0] >= (_HOUR_S if queued >= _MANY_WAITING else DAY_S):
+        return (
+            f"its first submission is at {show(submit[0])}, but nothing starts until "
+            f"{show(first)}, with {queued:,} waiting"
+        )
+    early = jobs.iloc[: np.searchsorted(submit, first + 14 * DAY_S)]
+    submit, start = submit[: len(early)], start[: len(early)]
+    size = early["cpus" if "cpus" in early else "nodes"].fillna(0).to_numpy()
+    busy = Steps.of_spans(start, start + early["run_s"].to_numpy(), size)
+    half_full = busy.times_s[np.argmax(busy.values >= busy.values.max() / 2)]
+    fitting = size <= busy.values.max() / 2
+    if (
+        queued := (fitting & (np.minimum(start, half_full) - submit > _HOUR_S)).sum()
+    ) >= _MANY_WAITING:
+        return f"until {show(half_full)}, {queued:,} jobs queue before a half-empty machine"
+    return None
+
+
+def _late_beginning(log: JobLog) -> str | None:
+    days = log.jobs["submit_s"].iloc[0] / DAY_S
+    if log.format == "SWF" and days > 7:
+        return f"its first submission is {days:,.0f} days after its second 0"
+    return None

@@ -81,18 +81,18 @@ def _times(log: JobLog, options: Options) -> tuple[Floats, Floats, list[str]]:
     if (missing := ~(asked > 0)).any():
         limit_s = np.where(missing, np.maximum(options.limit_factor * run_s, 1.0), limit_s)
         notes.append(
-            f"{missing.sum():,} jobs have no time limit in the log. Each is assumed to ask for "
+            f"Jobs with no time limit in the log: {missing.sum():,}. Each is assumed to ask for "
             f"{options.limit_factor:g} times its run time (--limit-factor), which tells the "
             "scheduler more than real requests do."
         )
     if unlimited := int((asked > _UNLIMITED_S).sum()):
-        notes.append(f"{unlimited:,} jobs are unlimited, and are planned as if for a year.")
+        notes.append(f"Unlimited jobs: {unlimited:,}. Each is planned as if for a year.")
     if (over := (run_s > asked) & ~missing).any():
         fate = "run on, holding up others; --overrun kill ends them there"
         if options.overrun == "kill":
             run_s = np.where(over, asked, run_s)
             fate = "are killed there; --overrun allow lets them run on"
-        notes.append(f"{over.sum():,} jobs ran past their time limit. When scheduled they {fate}.")
+        notes.append(f"Jobs that ran past their time limit: {over.sum():,}. Here they {fate}.")
     return limit_s, run_s, notes
 
 

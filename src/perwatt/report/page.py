@@ -19,7 +19,7 @@ def chart(
 ) -> Chart:
     """A Plotly figure in the house style. `x` and `y` are its axes, with `title` as plain text."""
     axes = {
-        name: axis | {"title": {"text": axis.get("title")}, "automargin": True}
+        name: axis | {"title": {"text": axis.get("title"), "standoff": 12}, "automargin": True}
         for name, axis in (("xaxis", x), ("yaxis", y))
     }
     style = {

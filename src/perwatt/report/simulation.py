@@ -48,14 +48,14 @@ _ROWS = (
     _Row("Never ran", "never_ran", "{:,}".format, always=False),
     _Row("On a GPU", "jobs_on_gpu", "{:,}".format, always=False),
     _Row("Mean wait", "mean_wait_s", span),
-    _Row("  weighted by size", "size_weighted_wait_s", span),
+    _Row("Mean wait, weighted by size", "size_weighted_wait_s", span),
     _Row("95th percentile wait", "p95_wait_s", span),
     _Row("Longest wait", "max_wait_s", span),
     _Row("Bounded slowdown", "bounded_slowdown", "{:,.1f}".format),
     _Row("Makespan", "makespan_s", span),
     _Row("Utilisation", "utilization", "{:.1%}".format),
     _Row("Job energy", "job_energy_j", _energy),
-    _Row("  range, as watts are assumed", "job_energy_range_j", _range, always=False),
+    _Row("Its range, as watts are assumed", "job_energy_range_j", _range, always=False),
     _Row("IT energy", "it_energy_j", _energy),
     _Row("Facility energy", "facility_energy_j", _energy),
     _Row("PUE", "pue", "{:.3f}".format),
@@ -100,12 +100,13 @@ def headline(simulation: Simulation) -> str:
     log, machine, options = simulation.workload.log, simulation.machine, simulation.options
     source = "generated jobs" if log.format == "generated" else f"jobs from {log.name}"
     name = "an assumed generic machine" if machine.name == "generic" else machine.name
-    words = f"{len(log.jobs):,} {source} on {name} of {machine.totals().nodes:,} nodes"
+    words = f"{len(log.jobs):,} {source} on {name} ({machine.totals().nodes:,} nodes)"
     if simulation.limits.capped:
         caps = " and ".join(cap if isinstance(cap, str) else _power(cap) for cap in options.cap)
         words += (
             f", with {'facility' if simulation.limits.on_facility else 'IT'} power capped by {caps}"
         )
+        words += " and throttled to it" * options.throttle
     return harmless(f"{words}.")
 
 

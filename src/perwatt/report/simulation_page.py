@@ -21,7 +21,7 @@ from perwatt.report.simulation import (
 _MOST_BINS = 2500
 # Each divides the next or a day, so that bins do not straddle a cap's usual edges.
 _BIN_SIZES_S = (1, 5, 15, 60, 300, 900, 1800, 3600, 10800, 21600, 43200, 86400)
-_CAP = "#b91c1c"
+_CAP = "#111827"
 _PARTS = {
     "jobs": "#0072b2",
     "idle": "#9ca3af",
@@ -111,7 +111,7 @@ def _power(simulation: Simulation, edges_s: Floats) -> Chart:
         # Each bin has both its ends, so that a cap that lifts is drawn to its last moment.
         line = _steps("cap", np.repeat(x, 2)[1:-1].tolist(), lowest_w.repeat(2), _CAP, width=2.5)
         traces.insert(0, line | {"y": line["y"][:-1]})
-    watts = {"title": "Power", "ticksuffix": "W", "tickformat": "~s", "rangemode": "tozero"}
+    watts = {"title": "Power", "ticksuffix": "W", "tickformat": "~s"}
     legend = {"orientation": "h", "y": 1, "yanchor": "bottom", "traceorder": "reversed"}
     return chart(traces, axis, watts, showlegend=True, legend=legend)
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Generic, Protocol, TypeVar, get_args, get_ori
 
 import numpy as np
 from numba import extending, from_dtype, types
+from numba.core import cgutils
 from numba.core.datamodel import models
 
 from perwatt.runtime.native import intrinsic
@@ -119,7 +120,15 @@ class _RecordType(types.Record):  # type: ignore[misc]
         return self.name, ()
 
 
-extending.register_model(_RowsType)(models.PointerModel)
+class _RowsModel(models.PointerModel):  # type: ignore[misc]
+    def load_from_data_pointer(self, builder: Any, ptr: Any, align: int | None = None) -> Any:
+        """No kernel moves a table, so its address need not be read again after each store."""
+        address = builder.load(ptr, align=align)
+        address.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return address
+
+
+extending.register_model(_RowsType)(_RowsModel)
 extending.register_model(_RecordType)(models.RecordModel)
 
 
@@ -151,8 +160,13 @@ def _getitem(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 def _setitem(context: Any, builder: Any, signature: Any, values: Any) -> None:
     row = signature.args[0].dtype
-    value = context.cast(builder, values[2], signature.args[2], row)
-    context.pack_value(builder, row, value, builder.gep(values[0], [values[1]], inbounds=True))
+    place = builder.gep(values[0], [values[1]], inbounds=True)
+    if isinstance(row, types.Record):  # Numba would copy it byte by byte
+        cgutils.raw_memmove(builder, place, values[2], cgutils.intp_t(row.size), 1)
+    else:
+        context.pack_value(
+            builder, row, context.cast(builder, values[2], signature.args[2], row), place
+        )
 
 
 extending.type_callable(operator.getitem)(_type_getitem)

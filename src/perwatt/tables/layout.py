@@ -76,7 +76,10 @@ def _regularity(rows: list[list[str]]) -> int:
 
 def _holds_units(row: list[str]) -> bool:
     return any(row) and all(
-        _UNIT.fullmatch(cell) or cell in MISSING or split_unit(f"x {cell}")[1] for cell in row
+        _UNIT.fullmatch(cell)
+        or cell in MISSING
+        or (split_unit(f"x {cell}")[1] and not any(map(str.isdigit, cell)))
+        for cell in row
     )
 
 

@@ -56,6 +56,7 @@ def schedule(
     progress: Progress | None = None,
 ) -> Outcome:
     """Under `recorded`, `options` and `limits` must hold nothing that a scheduler would act on."""
+    limits = limits.for_scheduling()
     resources, s = Resources(workload, options, limits), Struct(State)
     order = None
     if policy == "recorded":

@@ -130,7 +130,7 @@ def _advance_front(s: State) -> None:
 
 @helper
 def _anything_fits(s: State) -> bool:
-    for k in range(s.filled_count):  # noqa: SIM110
+    for k in range(s.filled_count):
         if waiting.may_fit(s, s.filled[k]) and waiting.first_fit(s, s.filled[k]):
             return True
     return False
@@ -231,7 +231,7 @@ def submit(s: State, t: int) -> None:
 
 @helper
 def _all_promised(s: State) -> bool:
-    for which in range(s.lane_count):  # noqa: SIM110
+    for which in range(s.lane_count):
         if s.lanes[which].waiting and not s.lanes[which].front:
             return False
     return True

@@ -6,6 +6,7 @@ A line holds 18 numbers, with -1 for unknown. Dialects add columns after those.
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from perwatt.facility.logs.ledger import DAMAGED, NEVER_STARTED, Batch, Ledger, 
 from perwatt.facility.logs.roles import role_named
 
 _WIDTH = 18
+_SAMPLE = 200  # rows that settle the width
 _PLACES = {"job": 1, "submit": 2, "wait": 3, "runtime": 4, "cpus": 5, "time_limit": 9}
 _PLACES |= {"user": 12, "name": 14, "partition": 16}
 _LABELS = ("user", "name", "partition")
@@ -43,7 +45,7 @@ def read_swf(ledger: Ledger, source: tables.Source, chosen: Mapping[str, str]) -
     ledger.format = "SWF"
     start = source.head[: 1 << 18]
     _read_header(ledger, start)
-    rows = [row.split() for row in _ROW.findall(_COMMENT.sub("", start))]
+    rows = [row[0].split() for row in islice(_ROW.finditer(_COMMENT.sub("", start)), _SAMPLE)]
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda width: widths[width], default=_WIDTH)
     places = _places(chosen, width)
@@ -177,7 +179,8 @@ def _parsed(
 
 def _single_spaced(block: str) -> bytes:
     """The same lines without comments, and with one space between numbers and none around."""
-    text = np.frombuffer(f"\n{_COMMENT.sub('', block)}\n".replace("\t", " ").encode(), np.uint8)
+    block = _COMMENT.sub("", block) if ";" in block else block
+    text = np.frombuffer(f"\n{block}\n".replace("\t", " ").encode(), np.uint8)
     text = text[:-1][(text[:-1] != 32) | (text[1:] > 32)]
     leading = np.flatnonzero(text[:-1] == 10) + 1
     leading = leading[text[leading] == 32]
