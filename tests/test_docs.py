@@ -28,6 +28,12 @@ def test_the_stencil_examples():
     assert names["u"].max() == pytest.approx(0.5, rel=1e-2)
 
 
+def test_the_simulation_example():
+    names = run_examples("docs/simulate.md")
+    assert names["easy"].mean_wait_s < names["study"]["fcfs"].mean_wait_s
+    assert names["jobs"]["energy_j"].sum() == pytest.approx(names["easy"].job_energy_j)
+
+
 def test_blocking_changes_no_bit_of_the_example():
     np.testing.assert_array_equal(*runpy.run_path(str(ROOT / "examples/tile_energy.py"))["answers"])
 
