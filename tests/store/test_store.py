@@ -15,7 +15,7 @@ from perwatt.errors import InputError
 from perwatt.store import database
 from perwatt.store.database import FILE_NAME, StoreError
 from perwatt.store.record import Run, SlurmJob
-from perwatt.store.runs import find_runs, load_run, save, save_runs
+from perwatt.store.runs import attach, find_runs, load_run, save, save_runs
 
 
 def sql(home, script):
@@ -81,6 +81,14 @@ def test_an_unknown_id_is_bad_input(run_id):
     save(reading(), "run", "a")
     with pytest.raises(InputError, match="has no run"):
         load_run(run_id)
+
+
+def test_details_can_be_added_to_a_stored_run():
+    save(reading(), "run", "a", {"kept": 1})
+    attach("last", "trace", {"energy_j": 5.0})
+    assert load_run(1).details == {"kept": 1, "trace": {"energy_j": 5.0}}
+    with pytest.raises(InputError, match="has no run"):
+        attach(2, "trace", None)
 
 
 def test_reading_creates_nothing(home):

@@ -66,16 +66,30 @@ def find_runs(
 def load_run(run_id: int | str) -> Run:
     """The run with this id, or the newest for "last", with its traces."""
     with connect(home(), create=False) as database:
-        row: sqlite3.Row | None = None
-        if run_id == "last":
-            row = database.execute("SELECT * FROM runs ORDER BY id DESC LIMIT 1").fetchone()
-        elif str(run_id).isdecimal() and len(str(run_id)) < len(str(_LARGEST_ID)):
-            row = database.execute("SELECT * FROM runs WHERE id = ?", [int(run_id)]).fetchone()
+        row = _find(database, run_id, "*")
+    return _run(dict(row))
+
+
+def attach(run_id: int | str, key: str, value: Any) -> None:
+    """Set `details[key]` of a stored run to `value`, which may be any JSON."""
+    with connect(home(), create=False) as database, transaction(database):
+        row = _find(database, run_id, f"id, {', '.join(_LISTED)}")
+        details = json.dumps({**_run(dict(row)).details, key: value}, allow_nan=False)
+        database.execute("UPDATE runs SET details = ? WHERE id = ?", [details, row["id"]])
+
+
+def _find(database: sqlite3.Connection, run_id: int | str, columns: str) -> sqlite3.Row:
+    select = f"SELECT {columns} FROM runs"
+    row: sqlite3.Row | None = None
+    if run_id == "last":
+        row = database.execute(f"{select} ORDER BY id DESC LIMIT 1").fetchone()
+    elif str(run_id).isdecimal() and len(str(run_id)) < len(str(_LARGEST_ID)):
+        row = database.execute(f"{select} WHERE id = ?", [int(run_id)]).fetchone()
     if row is None:
         raise InputError(
             f"{home() / FILE_NAME} has no run {run_id!r}. 'perwatt runs' lists the ids."
         )
-    return _run(dict(row))
+    return row
 
 
 def _row(run: Run) -> list[object]:
