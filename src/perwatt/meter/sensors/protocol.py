@@ -2,11 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 Kind = Literal["platform", "cpu", "memory", "gpu"]
 # Counted through other parts; not this job's; present without a reading; not there at all.
 Status = Literal["inside", "hidden", "unreadable", "absent"]
+
+
+class Reach(IntEnum):
+    """How much of the node a sensor sees. From MODULE up, each includes all that is below it."""
+
+    BESIDE = -1  # hardware outside the node, which no other sensor includes
+    PART = 0
+    MODULE = 1  # processors, memory and GPUs
+    NODE = 2
+    WALL = 3  # the node and its supplies' loss
 
 
 class Sample(NamedTuple):
@@ -36,6 +47,8 @@ class Spec:
     shared: bool = False
     job_share: float | None = None  # None divides the energy by CPU time
     details: Mapping[str, str] = field(default_factory=dict)
+    reach: Reach = Reach.PART
+    team: str | None = None  # sensors of one team have their reach only when added together
 
 
 class Sensor(Protocol):
@@ -64,6 +77,7 @@ class Unused(NamedTuple):
     reason: str
     remedy: str | None = None
     socket: int | None = None
+    team: str | None = None
 
 
 @dataclass

@@ -1,0 +1,51 @@
+"""The meters that are used only when the user names them, in `--meter` or PERWATT_METER."""
+
+import importlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from perwatt.errors import InputError
+from perwatt.meter.sensors.protocol import Survey
+from perwatt.meter.sensors.setting import Setting
+
+_KINDS = ("command", "serial", "ipmi", "redfish")
+_ENTRY = re.compile(r"""(?:"[^"]*"|'[^']*'|\\.|[^;\n])+""")
+
+
+def split(listed: str) -> list[str]:
+    """The settings in PERWATT_METER, which semicolons or line ends outside quotes divide."""
+    return [entry.strip() for entry in _ENTRY.findall(listed) if entry.strip()]
+
+
+def find(texts: Sequence[str], environ: Mapping[str, str]) -> Survey:
+    """Every setting is checked before any meter is contacted."""
+    starts: list[Callable[[], Survey]] = []
+    names: set[str] = set()
+    for text in dict.fromkeys(texts):
+        if text.lower().startswith(("http://", "https://")):
+            starts.append(partial(_driver("remote", "find"), text))
+            continue
+        setting = Setting.parse(text, environ)
+        if setting.kind not in _KINDS:
+            raise InputError(
+                "A meter in --meter or PERWATT_METER is of no known kind. Write command:PROGRAM, "
+                "serial:DEVICE, ipmi, ipmi:HOST, redfish:URL, parts, or the URL of a "
+                "'perwatt monitor'."
+            )
+        name = setting.options.get("name", setting.kind)
+        if name in names and "name" not in setting.options:
+            name = f"{name}-{len(starts) + 1}"
+            setting = replace(setting, options={**setting.options, "name": name})
+        if name in names:
+            raise setting.error("the name is another meter's too. Give each its own.")
+        names.add(name)
+        starts.append(_driver(setting.kind, "prepare")(setting))
+    return sum((start() for start in starts), Survey())
+
+
+def _driver(module: str, function: str) -> Callable[..., Any]:
+    """Drivers load on demand, because TLS and HTTP take long to import."""
+    return getattr(importlib.import_module(f"{__package__}.{module}"), function)  # type: ignore[no-any-return]
