@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 NOT_SUPPORTED, NO_PERMISSION, NOT_FOUND, DRIVER_NOT_LOADED, GPU_IS_LOST = 3, 4, 6, 9, 15
@@ -110,3 +111,50 @@ def nvmlDeviceGetHandleByUUID(uuid):
 
 def nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle):
     return handle["parent"]
+
+
+# Limits outlive a process, so a board keeps them in the file that its key "settings" names.
+
+
+def _settings(handle):
+    return json.loads(Path(_get(handle, "settings")).read_text())
+
+
+def _set(handle, key, value):
+    if key in handle.get("denies", ()):
+        raise NVMLError(NO_PERMISSION)
+    if key not in handle.get("ignores", ()):
+        settings, draft = _settings(handle) | {key: value}, Path(f"{handle['settings']}.draft")
+        draft.write_text(json.dumps(settings))
+        draft.replace(handle["settings"])
+
+
+def nvmlDeviceGetPowerManagementLimit(handle):
+    return _settings(handle)["limit_mw"]
+
+
+def nvmlDeviceGetPowerManagementLimitConstraints(handle):
+    _get(handle, "settings")
+    return [100_000, 700_000]
+
+
+def nvmlDeviceSetPowerManagementLimit(handle, limit):
+    assert isinstance(limit, int)
+    _set(handle, "limit_mw", limit)
+
+
+def nvmlDeviceGetSupportedMemoryClocks(handle):
+    _get(handle, "settings")
+    return [2619, 1593]
+
+
+def nvmlDeviceGetSupportedGraphicsClocks(handle, memory_mhz):
+    return list(range(1980, 344, -15))
+
+
+def nvmlDeviceSetGpuLockedClocks(handle, least_mhz, most_mhz):
+    _set(handle, "locked_mhz", [least_mhz, most_mhz])
+
+
+def nvmlDeviceResetGpuLockedClocks(handle):
+    _set(handle, "locked_mhz", None)
