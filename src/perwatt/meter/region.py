@@ -116,6 +116,7 @@ def measure(
     store: bool = True,
     sync: bool = True,
     meter: Meter | None = None,
+    comm: Any = None,
 ) -> Region: ...
 def measure(
     name: Any = None,
@@ -124,6 +125,7 @@ def measure(
     store: bool = True,
     sync: bool = True,
     meter: Meter | None = None,
+    comm: Any = None,
 ) -> Any:
     """A region to meter, as `with measure("solve") as region:` or `@measure("solve")`.
 
@@ -134,6 +136,13 @@ def measure(
     period_s = parse(period, "s") if isinstance(period, str) else period
     if period_s is not None and not FINEST_PERIOD_S <= period_s <= 3600:
         raise InputError(f"The period {period!r} is not between 5 ms and an hour.")
+    if comm is not None:
+        from perwatt.meter.collective import collective_region
+
+        label = "region" if name is None else str(name)
+        return collective_region(
+            label, comm, period_s=period_s, store=store, sync=sync, meter=meter
+        )
     if callable(name):
         return Region(None, period_s, store, sync, meter)(name)
     return Region(None if name is None else str(name), period_s, store, sync, meter)

@@ -56,6 +56,10 @@ class Window:
 class Meter:
     """Windows may overlap, and may be opened and closed by any thread."""
 
+    # A simulation replaces these two.
+    clock = staticmethod(time.monotonic)
+    sleep = staticmethod(time.sleep)
+
     def __init__(self, survey: Survey | None = None, *, living_children: bool = True) -> None:
         self._living = living_children
         self.bank = Bank(sensors.survey() if survey is None else survey)
