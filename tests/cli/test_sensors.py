@@ -48,3 +48,12 @@ def test_a_mirrored_die_is_shown_as_such():
     ]
     counted, copy = inventory(Meter(Survey(dies))).entries
     assert (counted.status, copy.note) == ("measured", "shows the same counter as die-0")
+
+
+def test_a_named_meter_is_listed_with_its_limits_even_if_the_trial_is_too_short_for_it(node):
+    node.gpus([gpu(0)])
+    setting = "command,name=wall,update=30s,tolerance=1%:echo 400"
+    found = json.loads(sensors("--meter", setting, "--json", "-"))
+    (wall,) = (entry for entry in found["sensors"] if entry["name"] == "wall")
+    assert (round(wall["power_w"]), wall["update_s"], wall["tolerance"]) == (400, 30, 0.01)
+    assert not any("wall" in warning for warning in found["warnings"])

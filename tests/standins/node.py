@@ -10,10 +10,14 @@ import pytest
 from perwatt.meter.bank import Bank
 from perwatt.meter.sampler import Window
 from perwatt.meter.sensors import survey
+from perwatt.meter.sensors.protocol import Survey
 from perwatt.meter.span import Snapshot
 
 RANGE_J = 262_143.328850
 NVML = Path(__file__).with_name("nvml")
+AMDSMI = Path(__file__).with_name("amdsmi")
+_JOB_VARIABLES = ("CUDA_", "HIP_", "ROCR_", "SLURM", "PBS_", "LSB_", "PE_")
+_JOB_VARIABLES += ("PERWATT_METER", "PERWATT_BMC_")
 
 
 class Zone:
@@ -48,17 +52,35 @@ def gpu(number, watts=100.0, **changes):
     return board | changes
 
 
+def amd_gpu(number, watts=100, **changes):
+    device = {
+        "model": "AMD Instinct MI300X",
+        "chip": "0x74a1",
+        "address": f"0000:{0xC1 + 4 * number:02x}:00.0",
+        "serial": 0xABC0 + number,
+        "hip_id": number,
+        "counter_key": "energy_accumulator",
+        "start_j": 5000,
+        "counter_w": watts,
+        "instant_w": watts,
+        "average_w": "N/A",
+    }
+    return device | changes
+
+
 class Node:
     def __init__(self, root, monkeypatch):
         self.root, self._patch, self._zones = root, monkeypatch, []
         (root / "class/powercap").mkdir(parents=True)
         monkeypatch.setenv("PERWATT_SYSFS", str(root))
         for name in list(os.environ):
-            if name.startswith(("CUDA_", "SLURM", "PBS_", "LSB_", "PE_")):
+            if name.startswith(_JOB_VARIABLES):
                 monkeypatch.delenv(name)
         monkeypatch.syspath_prepend(NVML)
         monkeypatch.setenv("PYTHONPATH", str(NVML), prepend=os.pathsep)
         self.gpus(None)
+        self.amdsmi = None
+        monkeypatch.setitem(sys.modules, "amdsmi", None)
 
     def zone(self, place, name, watts=0.0, start_j=1000.0, range_j=RANGE_J, driver="intel-rapl"):
         """A zone such as "0" or "0:1", nested under devices and linked from class as by Linux."""
@@ -86,11 +108,29 @@ class Node:
         self.nvml = __import__("pynvml")
         return self.nvml
 
-    def play(self, times, event=lambda now: None, node_cpus=0.0, job_cpus=0.0):
-        """The reading from the real drivers, sampled at `times` on a simulated clock."""
+    def amd_gpus(self, devices):
+        """Install these devices, for this process only."""
+        self._patch.syspath_prepend(AMDSMI)
+        del sys.modules["amdsmi"]
+        self.amdsmi = __import__("amdsmi")
+        self.amdsmi.devices = devices
+
+    def write(self, folder, **contents):
+        """Put one value in each named file of a folder of the tree, and give the folder."""
+        folder = self.root / folder
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, value in contents.items():
+            (folder / "draft").write_text(f"{value}\n")
+            (folder / "draft").replace(folder / name)
+        return folder
+
+    def play(self, times, event=lambda now: None, node_cpus=0.0, job_cpus=0.0, also=(), meters=()):
+        """The reading from the real drivers and `also`, sampled at `times` on a simulated clock."""
         self.nvml.clock = lambda: 1000 + now
+        if self.amdsmi:
+            self.amdsmi.clock = self.nvml.clock
         now = 0.0
-        bank = Bank(survey())
+        bank = Bank(survey(meters=meters) + Survey(list(also)))
         window = None
         for place, now in enumerate(times):
             for zone in self._zones:

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from perwatt.meter.appraisal import Appraisal
 from perwatt.meter.bank import Bank
-from perwatt.meter.sensors.protocol import Spec, Unused
+from perwatt.meter.cover import LEAST_OF_CONTENTS, Cover, outermost
+from perwatt.meter.sensors.protocol import Reach, Spec, Unused
 from perwatt.meter.span import Snapshot, Span
 from perwatt.reading import Missing, Part, Reading
 
-_LEAST_OF_CONTENTS = 0.9  # a container that reads less than this of its contents is broken
+_BELIEVABLE = 3.0  # sampling a pulsed load's power can be wrong by nearly this factor
 
 _MEMORY = Missing("memory", "the processor has no DRAM counter")
 _REST = Missing("rest of node", "no sensor for fans, disks, network and supply loss")
@@ -21,15 +22,72 @@ def account(
 ) -> Reading:
     """The reading for `span`, with traces through `points`."""
     span = span._replace(time_s=max(span.time_s, 1e-9))
+    appraisals = appraise(bank, span, points)
+    inner = _innermost(bank, [a for a in appraisals if a.spec.reach == Reach.PART], span, points)
+    outer = [a for a in appraisals if a.spec.reach > Reach.PART]
+    cover = outermost(inner, outer, bank.survey.unused, span) if outer else inner
+    beside = [a for a in appraisals if a.spec.reach == Reach.BESIDE]
+    lost = [Missing(a.spec.name, a.fault) for a in beside if a.part is None]
+    asked = [u.remedy for u in bank.survey.unused if u.kind == "platform" and u.source != "rapl"]
+    return Reading(
+        time_s=span.time_s,
+        parts=(*(part for _, part in cover.members), *(a.part for a in beside if a.part)),
+        not_covered=(*lost, *cover.not_covered),
+        warnings=(
+            *bank.survey.warnings,
+            *cover.warnings,
+            *(f"{missing.name} gave no reading: {missing.reason}." for missing in lost),
+            *(text for a in beside for text in a.warnings),
+        ),
+        remedies=tuple(dict.fromkeys(filter(None, [*asked, *cover.remedies]))),
+        complete=cover.complete and not lost and all(a.complete for a in beside),
+        started_at=started_at,
+    )
+
+
+def appraise(bank: Bank, span: Span, points: Sequence[Snapshot] = ()) -> list[Appraisal]:
+    """One appraisal for each part. Of two sensors for one, as through a monitor, the better."""
     mirrors = bank.mirrors()
-    appraisals = [
-        Appraisal(spec, index, span, points)
-        for index, spec in enumerate(bank.specs)
-        if spec.name not in mirrors
-    ]
+    best: dict[str, Appraisal] = {}
+    for index, spec in enumerate(bank.specs):
+        if spec.name in mirrors:
+            continue
+        new = Appraisal(spec, index, _vetted(span, spec, index), points)
+        if new.part is None:
+            new.fault = getattr(bank.survey.sensors[index], "fault", "") or new.fault
+        old = best.setdefault(spec.name, new)
+        if new.part and (old.part is None or new.complete > old.complete):
+            best[spec.name] = new
+    return list(best.values())
+
+
+def _vetted(span: Span, spec: Spec, index: int) -> Span:
+    """The span without the gain of a doubtful counter that the power does not bear out."""
+    tally = span.tallies[index]
+    if not (spec.doubtful_counter and tally.integrated_j > 0 and tally.counted_j > 0):
+        return span
+    edges_j = 2 * span.stretches * tally.power_w * max(spec.update_s, spec.window_s)
+    most_j = (tally.integrated_j + edges_j + tally.power_w * tally.power_blind_s) * _BELIEVABLE
+    if (tally.integrated_j - edges_j) / _BELIEVABLE <= tally.counted_j <= most_j:
+        return span
+    tallies = [*span.tallies]
+    tallies[index] = tally._replace(counted_j=0.0)
+    return span._replace(tallies=tallies)
+
+
+def _innermost(
+    bank: Bank, appraisals: Sequence[Appraisal], span: Span, points: Sequence[Snapshot]
+) -> Cover:
+    """The processors, memory and GPUs, with an estimate for the sockets that have no sensor."""
     usable = {a.spec.name: (a.spec, a.part) for a in appraisals if a.part}
-    warnings = [*bank.survey.warnings, *_keep_disjoint(usable)]
-    for copy, original in mirrors.items():
+    fine = {spec.kind for spec, _ in usable.values() if not spec.fallback}
+    usable = {
+        name: (spec, part)
+        for name, (spec, part) in usable.items()
+        if not (spec.fallback and spec.kind in fine)
+    }
+    warnings = _keep_disjoint(usable)
+    for copy, original in bank.mirrors().items():
         if original in usable:
             _note(usable, original, mirrored_by=copy)
 
@@ -39,11 +97,13 @@ def account(
         if a.part is None
     ]
     warnings += [f"{f.name} gave no reading: {f.reason}." for f in failed if f.kind != "platform"]
+    standing_in = {spec.kind for spec, _ in usable.values() if spec.fallback}
     lacking = [
         unused
         for unused in [*bank.survey.unused, *failed]
         if unused.kind != "platform"
         and (unused.status == "unreadable" or (unused.status == "absent" and unused.kind == "cpu"))
+        and (unused in failed or unused.kind not in standing_in)
     ]
 
     estimates: list[Part] = []
@@ -59,22 +119,22 @@ def account(
             return part.kind != "gpu" and (part.socket in missing or len(missing) == sockets)
 
         usable = {name: entry for name, entry in usable.items() if not estimated(entry[0])}
+        lacking = [u for u in lacking if missing or u.status != "absent"]
         uncounted = [unused for unused in lacking if not estimated(unused)]
         estimates = [bank.host.part(span, points, missing, sockets)] if missing else []
         not_covered = []
         if len(missing) < sockets:
             kinds = {spec.kind for spec in bank.specs} | {unused.kind for unused in lacking}
-            not_covered = [_REST] if "memory" in kinds else [_MEMORY, _REST]
+            memory = "memory" in kinds or any(spec.with_memory for spec in bank.specs)
+            not_covered = [_REST] if memory else [_MEMORY, _REST]
 
     counted = [a for a in appraisals if a.spec.name in usable]
-    return Reading(
-        time_s=span.time_s,
-        parts=(*estimates, *(part for _, part in usable.values())),
-        not_covered=(*(Missing(unused.name, unused.reason) for unused in uncounted), *not_covered),
-        warnings=(*warnings, *(text for a in counted for text in a.warnings)),
-        remedies=tuple(dict.fromkeys(unused.remedy for unused in lacking if unused.remedy)),
+    return Cover(
+        [*((None, estimate) for estimate in estimates), *usable.values()],
+        not_covered=[*(Missing(unused.name, unused.reason) for unused in uncounted), *not_covered],
+        warnings=[*warnings, *(text for a in counted for text in a.warnings)],
+        remedies=[unused.remedy for unused in lacking if unused.remedy],
         complete=all(a.complete for a in counted),
-        started_at=started_at,
     )
 
 
@@ -85,7 +145,7 @@ def _keep_disjoint(usable: dict[str, tuple[Spec, Part]]) -> list[str]:
         contents = {p.name: p.energy_j for spec, p in usable.values() if spec.within == name}
         if name not in usable:
             continue
-        if usable[name][1].energy_j < _LEAST_OF_CONTENTS * sum(contents.values()):
+        if usable[name][1].energy_j < LEAST_OF_CONTENTS * sum(contents.values()):
             del usable[name]
             warnings.append(f"{name} reads less than the parts inside it, so they count instead.")
             continue
@@ -107,4 +167,4 @@ def _unmeasured_sockets(bank: Bank, usable: Sequence[Spec]) -> tuple[list[int], 
     listed = bank.host.cpu.sockets
     sockets = known if len(known) >= listed else known | set(range(listed))
     measured = {spec.socket for spec in usable if spec.kind == "cpu"}
-    return sorted(sockets - measured), len(sockets)
+    return [] if None in measured else sorted(sockets - measured), len(sockets)  # None is all

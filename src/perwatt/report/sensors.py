@@ -9,12 +9,16 @@ from perwatt.units import show
 
 
 def sensors_table(inventory: Inventory) -> Table:
-    made = table("Part", "Source", "Status", "Power", "Note", right=("Power",))
+    figures = ("Power", "Update")
+    made = table("Part", "Source", "Status", *figures, "Note", right=figures)
     for entry in inventory.entries:
         power = "" if entry.power_w is None else show(entry.power_w, "W")
-        made.add_row(harmless(entry.name), entry.source, entry.status, power, harmless(entry.note))
+        power += f" ±{entry.tolerance * 100:.3g}%" if power and entry.tolerance else ""
+        update = show(entry.update_s, "s", 2) if entry.update_s else ""
+        name, note = harmless(entry.name), harmless(entry.note)
+        made.add_row(name, entry.source, entry.status, power, update, note)
     listed = {entry.name for entry in inventory.entries}
     for missing in inventory.trial.not_covered:
         if missing.name not in listed:
-            made.add_row(missing.name, "", "not covered", "", missing.reason)
+            made.add_row(missing.name, "", "not covered", "", "", missing.reason)
     return made

@@ -1,10 +1,18 @@
-"""Power sensors, one file each, behind the protocol in `protocol.py`."""
+"""Power sensors, one file each, behind the protocol in `protocol.py`.
 
+A driver that few nodes need is imported only where its hardware shows.
+"""
+
+import importlib.util
 import os
+import sys
 from collections.abc import Mapping, Sequence
 
-from perwatt.meter.sensors import nvml, pci, rapl
-from perwatt.meter.sensors.protocol import Survey
+from perwatt.meter.sensors import hwmon, nvml, pci, rapl
+from perwatt.meter.sensors.protocol import Reach, Survey, Unused
+from perwatt.runtime.places import sysfs
+
+_PARTS = "parts"
 
 
 def survey(environ: Mapping[str, str] = os.environ, meters: Sequence[str] = ()) -> Survey:
@@ -12,11 +20,70 @@ def survey(environ: Mapping[str, str] = os.environ, meters: Sequence[str] = ()) 
 
     `meters` are settings as for `--meter`. They add to those in PERWATT_METER.
     """
-    named = Survey()
-    if meters or environ.get("PERWATT_METER"):
-        from perwatt.meter.sensors import configured
+    if not (meters or environ.get("PERWATT_METER")):
+        return _built_in(environ)
+    from perwatt.meter.sensors import configured
 
-        listed = configured.split(environ.get("PERWATT_METER", ""))
-        named = configured.find([*listed, *meters], environ)
-    gpus = nvml.find(environ) + pci.find()
-    return rapl.find(beside_gpu=gpus.has_gpu) + gpus + named
+    settings = [*configured.split(environ.get("PERWATT_METER", "")), *meters]
+    named = configured.find([text for text in settings if text != _PARTS], environ)
+    found = _built_in(environ)
+    found = _only_parts(found) if _PARTS in settings else found
+    return found + configured.beside(found, named)
+
+
+def _built_in(environ: Mapping[str, str]) -> Survey:
+    gpus, boards = _gpus(environ), _boards()
+    if any(sensor.spec.kind == "cpu" for sensor in boards.sensors):
+        found = boards + gpus
+    else:
+        found = _processors(beside_gpu=gpus.has_gpu) + boards + gpus
+    if (sysfs() / "cray").is_dir():
+        from perwatt.meter.sensors import cray
+
+        found += cray.find(found)
+    return found
+
+
+def _gpus(environ: Mapping[str, str]) -> Survey:
+    found = nvml.find(environ)
+    if sys.modules.get("amdsmi") or importlib.util.find_spec("amdsmi") or pci.bound_to("amdgpu"):
+        from perwatt.meter.sensors import amd
+
+        found += amd.find(environ, "amd-gpu" if found.has_gpu else "gpu")
+    return found + pci.find()
+
+
+def _boards() -> Survey:
+    chips, found = hwmon.chips(), Survey()
+    if "ina3221" in chips or (sysfs() / "bus/i2c/drivers/ina3221x").is_dir():
+        from perwatt.meter.sensors import jetson
+
+        found += jetson.find(chips.get("ina3221", []))
+    if meters := chips.get("power_meter"):
+        from perwatt.meter.sensors import acpi, grace
+
+        found += grace.find(meters) + acpi.find([one for one in meters if not grace.owns(one)])
+    return found
+
+
+def _processors(*, beside_gpu: bool) -> Survey:
+    powercap = rapl.find(beside_gpu=beside_gpu)
+    readable = any(sensor.spec.kind != "memory" for sensor in powercap.sensors)
+    if readable or not (sysfs() / "bus/event_source/devices/power").is_dir():
+        return powercap
+    from perwatt.meter.sensors import perf
+
+    events = perf.find(beside_gpu=beside_gpu)
+    return events if events.sensors else powercap + events
+
+
+def _only_parts(found: Survey) -> Survey:
+    kept = Survey(unused=found.unused, warnings=found.warnings)
+    for sensor in found.sensors:
+        spec = sensor.spec
+        if spec.kind == "platform" and spec.reach > Reach.PART:
+            reason = f"set aside by the meter setting '{_PARTS}'"
+            kept.unused.append(Unused(spec.name, spec.kind, spec.source, "hidden", reason))
+        else:
+            kept.sensors.append(sensor)
+    return kept

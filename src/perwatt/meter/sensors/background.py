@@ -16,7 +16,8 @@ Feed = Callable[[], Generator[Sample, None, None]]
 PATIENCE_S = 5.0  # for one answer
 _LINGER_S = 60.0  # a sensor that nobody has read for this long is left in peace
 _RETRY_S = 1.0
-_LATE_S = 1.0
+LATE_S = 1.0  # how late a value may come before there is a gap
+_SILENT = "it gave no value in time"
 
 
 class SensorError(Exception):
@@ -35,9 +36,9 @@ class Background:
 
     def __init__(self, spec: Spec, feed: Feed, *, stale_s: float | None = None) -> None:
         self.spec = spec
-        self.fault = "it gave no value in time"
+        self.fault = _SILENT
         self._feed = feed
-        self._stale_s = 2 * spec.update_s + _LATE_S if stale_s is None else stale_s
+        self._stale_s = 2 * spec.update_s + LATE_S if stale_s is None else stale_s
         self._latest = (Sample(), 0.0)
         self._wanted_until = 0.0
         self._ended = False
@@ -80,7 +81,7 @@ class Background:
             self._ended |= isinstance(answer, RefusedError)
         elif answer != Sample():
             self._latest = (answer, now + self._stale_s)
-            self.fault = "it gave no value in time"
+            self.fault = _SILENT
         self._answered.set()
         return not self._ended and now < self._wanted_until
 
@@ -97,7 +98,7 @@ def polled(fetch: Callable[[], Sample], period_s: float) -> Feed:
     return feed
 
 
-def started(sensor: Background, remedy: str, patience_s: float = PATIENCE_S) -> Survey:
+def started(sensor: Background, remedy: str | None, patience_s: float = PATIENCE_S) -> Survey:
     """The sensor if its first answer is a value, or else why it is left out."""
     if sensor.wait(patience_s):
         return Survey([sensor])

@@ -46,6 +46,18 @@ def find(texts: Sequence[str], environ: Mapping[str, str]) -> Survey:
     return sum((start() for start in starts), Survey())
 
 
+def beside(built_in: Survey, named: Survey) -> Survey:
+    """`named`, after checking that its names are free."""
+    taken = {sensor.spec.name for sensor in built_in.sensors} | {"cpu"}
+    for sensor in named.sensors:
+        if sensor.spec.source in _KINDS and sensor.spec.name in taken:
+            raise InputError(
+                f"The meter name {sensor.spec.name!r} belongs to a part of this node. "
+                "Choose another with name=."
+            )
+    return named
+
+
 def _driver(module: str, function: str) -> Callable[..., Any]:
     """Drivers load on demand, because TLS and HTTP take long to import."""
     return getattr(importlib.import_module(f"{__package__}.{module}"), function)  # type: ignore[no-any-return]

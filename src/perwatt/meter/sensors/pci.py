@@ -3,7 +3,7 @@
 from perwatt.meter.sensors.protocol import Survey, Unused
 from perwatt.runtime.places import sysfs
 
-_UNREAD_DRIVERS = ("amdgpu", "nouveau")
+_UNREAD_DRIVERS = ("nouveau",)
 
 
 def bound_to(*drivers: str) -> list[str]:

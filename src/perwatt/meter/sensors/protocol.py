@@ -35,7 +35,7 @@ class Spec:
     kind: Kind
     source: str
     covers: str = ""
-    socket: int | None = None
+    socket: int | None = None  # a processor's sensor without one sees all sockets
     within: str | None = None  # the part whose sensor already includes this one
     mirror_group: str | None = None  # sensors in one group may all show the same counter
     range_j: float | None = None  # where the counter wraps
@@ -49,6 +49,9 @@ class Spec:
     details: Mapping[str, str] = field(default_factory=dict)
     reach: Reach = Reach.PART
     team: str | None = None  # sensors of one team have their reach only when added together
+    with_memory: bool = False  # a processor's sensor that also sees its main memory
+    fallback: bool = False  # counts only if no other sensor of its kind does
+    doubtful_counter: bool = False  # the counter counts only where the power bears it out
 
 
 class Sensor(Protocol):

@@ -1,18 +1,18 @@
 """Intel and AMD energy counters (RAPL), through the kernel's powercap folders."""
 
-import os
 import re
 from pathlib import Path
 
+from perwatt.meter.sensors import files
 from perwatt.meter.sensors.protocol import Kind, Sample, Spec, Survey, Unused
 from perwatt.runtime.places import sysfs
 
 _MICRO = 1e-6
-_UPDATE_S = 1e-3
-_GAIN = 0.05  # assumed: neither maker states a tolerance
+UPDATE_S = 1e-3
+GAIN = 0.05  # assumed: neither maker states a tolerance
 _PACKAGE = re.compile(r"package-(\d+)(-die-\d+)?")
-_PLATFORM = "psys"
-_COVERS: dict[Kind, str] = {
+PLATFORM = "psys"
+COVERS: dict[Kind, str] = {
     "platform": "the platform: processors, memory and what else the board's maker meters",
     "cpu": "a processor's cores, caches and integrated graphics",
     "memory": "a processor's main memory",
@@ -34,11 +34,7 @@ class Rapl:
         self._path = str(zone / "energy_uj")
 
     def joules(self) -> float:
-        descriptor = os.open(self._path, os.O_RDONLY)
-        try:
-            return int(os.read(descriptor, 32)) * _MICRO
-        finally:
-            os.close(descriptor)
+        return files.number(self._path) * _MICRO
 
     def read(self) -> Sample:
         try:
@@ -57,7 +53,7 @@ def find(*, beside_gpu: bool = False) -> Survey:
         if spec is None:
             continue
         sensor = Rapl(spec, zone)
-        if spec.kind == "cpu" and spec.within != _PLATFORM:
+        if spec.kind == "cpu" and spec.within != PLATFORM:
             found.unused.append(_aside(spec, f"inside {spec.within}"))
         elif spec.name in sampled:
             found.unused.append(_aside(spec, f"{zone.name} repeats it"))
@@ -70,7 +66,7 @@ def find(*, beside_gpu: bool = False) -> Survey:
             failed.pop(spec.name, None)
     found.sensors += sampled.values()
     found.unused += failed.values()
-    if _PLATFORM not in sampled and not any(map(_PACKAGE.fullmatch, [*sampled, *failed])):
+    if PLATFORM not in sampled and not any(map(_PACKAGE.fullmatch, [*sampled, *failed])):
         reason = "no RAPL package zone in sysfs, as is usual in a virtual machine"
         found.unused.append(Unused("cpu", "cpu", "rapl", "absent", reason, _PROVIDE))
     return found
@@ -97,17 +93,17 @@ def _zones() -> list[Path]:
 
 def _spec(zone: Path) -> Spec | None:
     """Zones go by their names: the folder `intel-rapl:1` need not be the second socket."""
-    label = _text(zone / "name")
+    label = files.text(zone / "name")
     owner = label
     if zone.name.count(":") == 2:
         parent = zone.name.rpartition(":")[0]
-        owner = _text(zone.parent / parent / "name") or _text(zone.parent / "name")
+        owner = files.text(zone.parent / parent / "name") or files.text(zone.parent / "name")
     package = _PACKAGE.fullmatch(owner)
     place = owner.removeprefix("package") if package else ""
     kind: Kind
-    within: str | None = _PLATFORM
-    if label.startswith(_PLATFORM):
-        kind, name, within = "platform", _PLATFORM, None
+    within: str | None = PLATFORM
+    if label.startswith(PLATFORM):
+        kind, name, within = "platform", PLATFORM, None
     elif label == "dram":
         kind, name = "memory", f"dram{place}"
     elif package is None:
@@ -116,18 +112,18 @@ def _spec(zone: Path) -> Spec | None:
         kind, name = "cpu", label
     else:
         kind, name, within = "cpu", f"{label}{place}", owner
-    range_uj = _text(zone / "max_energy_range_uj")
+    range_uj = files.text(zone / "max_energy_range_uj")
     return Spec(
         name,
         kind,
         "rapl",
-        covers=_COVERS[kind],
+        covers=COVERS[kind],
         socket=int(package[1]) if package else None,
         within=within,
         mirror_group=f"{kind}-{package[1]}" if package and package[2] else None,
         range_j=(int(range_uj) * _MICRO or None) if range_uj.isdigit() else None,
-        update_s=_UPDATE_S,
-        gain=_GAIN,
+        update_s=UPDATE_S,
+        gain=GAIN,
     )
 
 
@@ -146,10 +142,3 @@ def _fault(sensor: Rapl) -> Unused | None:
 
 def _aside(spec: Spec, reason: str) -> Unused:
     return Unused(spec.name, spec.kind, "rapl", "inside", reason)
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""

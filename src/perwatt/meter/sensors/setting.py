@@ -15,6 +15,10 @@ from perwatt.errors import InputError
 from perwatt.meter.sensors.protocol import Reach, Spec
 
 USER, PASSWORD = "PERWATT_BMC_USER", "PERWATT_BMC_PASSWORD"
+# All assumed, until the user gives the device's own figures.
+WALL_UPDATE_S, WALL_GAIN = 1.0, 0.05
+BMC_UPDATE_S, BMC_GAIN = 5.0, 0.10
+BMC_PERIOD_S, BMC_LATE_S = 1.0, 3.0
 
 _COMMON = ("name", "covers", "update", "window", "tolerance")
 _CEILING_W = 1e6
@@ -85,6 +89,17 @@ class Setting:
                 f"{USER} and {PASSWORD}, or in a file named by credentials=FILE."
             )
         return self.target.replace("{host}", socket.gethostname().partition(".")[0])
+
+    @property
+    def program_environ(self) -> dict[str, str]:
+        """For a meter's program: no login, and no meters, lest it use perwatt and start itself."""
+        withheld = (USER, PASSWORD, "PERWATT_METER")
+        return {key: value for key, value in self.environ.items() if key not in withheld}
+
+    @staticmethod
+    def absolute(path: str) -> str:
+        """A path that still holds after the program has changed its folder."""
+        return str(Path(path).absolute())
 
     def login(self) -> tuple[str, str] | None:
         """The user and password, from the file of `credentials=` or else the environment."""
