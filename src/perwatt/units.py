@@ -30,6 +30,15 @@ _UNITS: dict[str, tuple[str, dict[str, float]]] = {
         | _spellings(_LARGE, {"bit/s": 1 / 8, "b/s": 1 / 8, "bps": 1 / 8}),
     ),
     "flop/s": ("515 Gflop/s", _spellings(_LARGE, {"flop/s": 1, "flops": 1})),
+    "kg/J": (  # of CO2, for each unit of electricity
+        "380 g/kWh",
+        {
+            f"{mass}{gas}/{energy}": kg / joules
+            for mass, kg in {"g": 1e-3, "kg": 1.0, "t": 1e3, "lb": 0.45359237}.items()
+            for gas in ("", "CO2", "CO2e", "CO2eq")
+            for energy, joules in {"J": 1.0, "kWh": 3.6e6, "MWh": 3.6e9}.items()
+        },
+    ),
 }
 _LARGEST = 1e100  # so that sums and products of quantities stay finite
 

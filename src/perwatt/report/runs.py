@@ -115,6 +115,10 @@ def _cell(value: Any) -> Any:
 
 def _started(run: Run, form: str) -> str:
     at = run.reading.started_at
+    if at is None and "wall_start_s" in run.details:  # as the dump had it, in no known zone
+        return datetime.fromtimestamp(run.details["wall_start_s"], UTC).strftime(
+            form.removesuffix(" %z")
+        )
     return "unknown" if at is None else datetime.fromtimestamp(at).astimezone().strftime(form)
 
 

@@ -1,7 +1,7 @@
 """Collecting a log's rows in batches, so that each is used or left out for a counted reason."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from perwatt.errors import InputError
 from perwatt.facility.logs.limits import settle_limits
 from perwatt.facility.logs.log import JobLog
+from perwatt.facility.logs.roles import Column, require
 from perwatt.facility.logs.storage import Store, duplicates, share_ids
 from perwatt.facility.logs.timeline import Timeline
 
@@ -45,6 +46,13 @@ class Ledger:
         self._rows = self._early = 0
         self._left_out: Counter[str] = Counter()
         self._store = Store()
+
+    def choose_roles(
+        self, columns: Sequence[str], roles: dict[str, Column], *, sized: bool
+    ) -> dict[str, Column]:
+        """The roles to read, of those that a table has. `sized` says that it has sizes anyway."""
+        require(self.name, columns, roles, sized=sized)
+        return roles
 
     def leave_out(self, counts: Mapping[str, int]) -> None:
         """Count rows that never reach `add`."""

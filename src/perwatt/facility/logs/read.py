@@ -35,7 +35,7 @@ def read_log(
     else:
         with open_source(source) as file:
             ledger = Ledger(file.name, timezone)
-            _read_file(ledger, file, columns or {})
+            read_file(ledger, file, columns or {})
     log = ledger.close()
     if load is not None:
         log = with_load(log, load)
@@ -44,7 +44,7 @@ def read_log(
     return log
 
 
-def _read_file(ledger: Ledger, file: Source, chosen: Mapping[str, str]) -> None:
+def read_file(ledger: Ledger, file: Source, chosen: Mapping[str, str]) -> None:
     if file.is_json:
         rows = sacct_json.batches(file)
         read_rows(ledger, "JSON", sacct_json.COLUMNS, lambda _: rows, chosen)

@@ -33,7 +33,7 @@ _SPELLINGS = {
     "power": "power mean_power avg_power average_power job_power watts node_power_consumption "
     "power_consumption avgpcon",
     "power_per_node": "power_per_node watts_per_node avg_power_per_node mean_power_per_node "
-    "average_power_per_node node_power node_watts",
+    "average_power_per_node node_power node_watts avg_node_power mean_node_power",
     "energy": "ConsumedEnergyRaw energy consumed_energy job_energy total_energy joules",
     "load": "load cpu_load cpu_utilization cpu_utilisation cpu_util cpu_efficiency",
     "user": "user user_name user_id uid usr owner",

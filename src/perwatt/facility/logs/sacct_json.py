@@ -17,7 +17,7 @@ from perwatt.tables import Origin, Source
 
 COLUMNS = (
     "JobID JobName User Partition Cluster State NodeList Submit Eligible Start End ElapsedRaw "
-    "Suspended TimelimitRaw NNodes NCPUS ConsumedEnergyRaw"
+    "Suspended TimelimitRaw NNodes NCPUS ConsumedEnergyRaw JobIDRaw"
 ).split()
 
 _BATCH_ROWS = 1 << 15
@@ -91,6 +91,7 @@ def _row(job: dict[str, Any]) -> tuple[Any, ...]:
         allocated.get("node") or _number(job.get("allocation_nodes")),
         allocated.get("cpu"),
         allocated.get("energy"),
+        str(job.get("job_id", "")),
     )
 
 

@@ -222,7 +222,7 @@ def _draw_work(rng: Generator, habits: _Habits, work: float) -> tuple[Integers, 
         if needed > _MOST_JOBS and count >= 1_000_000:  # a smaller sample says too little
             raise InputError(
                 f"the generated workload would have more than {_MOST_JOBS:,} jobs. "
-                "Ask for fewer days or a lower load."
+                "Ask for fewer days or a lower demand."
             )
         count = int(min(1.2 * needed, 32 * count, _MOST_JOBS))
     last = int(np.searchsorted(total, work))

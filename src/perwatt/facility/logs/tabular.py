@@ -23,10 +23,9 @@ from perwatt.facility.logs.roles import (
     Column,
     assign,
     is_opendc,
-    require,
 )
 
-_LABELS = ("user", "name", "partition", "cluster", "state")
+_LABELS = ("user", "name", "partition", "cluster", "state", "node_list", "raw_job")
 _UNIT_RATIOS = {"ms": 1e-3, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -47,7 +46,7 @@ def read_rows(
     """Enter the rows that `batches` gives, when it is asked for some of `columns`."""
     roles = assign(ledger.name, columns, chosen)
     slurm = sacct.Dialect(columns, roles) if sacct.is_sacct(columns) else None
-    require(ledger.name, columns, roles, sized=bool(slurm and slurm.resources))
+    roles = ledger.choose_roles(columns, roles, sized=bool(slurm and slurm.resources))
     _describe(ledger, roles, slurm=bool(slurm))
     ledger.format = f"sacct {form}" if slurm else "OpenDC" if is_opendc(columns) else form
     wanted = [column.name for column in roles.values()] + (slurm.columns if slurm else [])

@@ -62,14 +62,6 @@ class FileKnob:
         os.close(os.open(self._path, os.O_WRONLY))
 
 
-def number_in(path: Path) -> int | None:
-    """The value of an attribute that a driver need not provide."""
-    try:
-        return FileKnob(path).read()
-    except OSError:
-        return None
-
-
 class Board:
     """An NVIDIA board, found by its UUID because processes may number boards differently."""
 

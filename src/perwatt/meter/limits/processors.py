@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from perwatt.meter.limits.knobs import Change, FileKnob, number_in
+from perwatt.meter.limits.knobs import Change, FileKnob
 from perwatt.meter.limits.request import Request
+from perwatt.meter.sensors import files
 from perwatt.runtime.places import sysfs
 
 _MICRO, _KILO = 1e-6, 1e3
@@ -25,7 +26,7 @@ def zones(device: str) -> dict[str, Path]:
         for above in ("", "intel-rapl*/", "intel-rapl*/intel-rapl*/")
         for name in (sysfs() / root).glob(f"{above}intel-rapl:*/name")
     }
-    labels = {key: (folder / "name").read_text().strip() for key, folder in folders.items()}
+    labels = {key: files.text(folder / "name") for key, folder in folders.items()}
     found = {}
     for key, label in sorted(labels.items()):
         if not (folders[key] / "constraint_0_power_limit_uw").exists():
@@ -46,13 +47,13 @@ def power_changes(request: Request) -> Iterator[Change]:
         watts = request.value / dies[part.partition("-die-")[0]]
         wanted = round(watts / _MICRO)
         sustained = FileKnob(zone / "constraint_0_power_limit_uw")
-        rated = number_in(zone / "constraint_0_max_power_uw")
+        rated = files.positive(zone / "constraint_0_max_power_uw")
         most_w = max(rated, sustained.read()) * _MICRO if rated else _REGISTER_W
-        least_w = (number_in(zone / "constraint_0_min_power_uw") or 0) * _MICRO or _LEAST_W
+        least_w = (files.positive(zone / "constraint_0_min_power_uw") or 0) * _MICRO or _LEAST_W
         request.require(part, least_w, most_w, watts)
         yield Change(part, sustained, wanted, "W", request.value, _MICRO)
         for name in zone.glob("constraint_[1-9]_name"):
-            if name.read_text().strip() == "short_term":  # which would allow bursts above the limit
+            if files.text(name) == "short_term":  # which would allow bursts above the limit
                 burst = FileKnob(name.with_name(name.name.replace("name", "power_limit_uw")))
                 yield Change(part, burst, min(burst.read(), wanted), "W", request.value)
         if (zone / "enabled").exists():
@@ -63,7 +64,7 @@ def policies() -> dict[str, Path]:
     """Each group of CPUs that share a clock, by part name. One that is offline cannot be read."""
     root, found = sysfs() / "devices/system/cpu", {}
     for folder in (*root.glob("cpufreq/policy[0-9]*"), *root.glob("cpu[0-9]*/cpufreq")):
-        if number_in(folder / "scaling_max_freq") is not None:
+        if files.positive(folder / "scaling_max_freq") is not None:
             real = folder.resolve()
             found[real] = int(re.findall(r"\d+", f"{real.parent.name}/{real.name}")[-1])
     return {f"cpu-{found[folder]}": folder for folder in sorted(found, key=found.__getitem__)}
@@ -72,14 +73,14 @@ def policies() -> dict[str, Path]:
 def clock_changes(request: Request) -> Iterator[Change]:
     for part, policy in policies().items():
         ceiling = FileKnob(policy / "scaling_max_freq")
-        least = number_in(policy / "cpuinfo_min_freq") or 1
-        most = number_in(policy / "cpuinfo_max_freq") or ceiling.read()
+        least = files.positive(policy / "cpuinfo_min_freq") or 1
+        most = files.positive(policy / "cpuinfo_max_freq") or ceiling.read()
         request.require(part, least * _KILO, most * _KILO)
         wanted = round(request.value / _KILO)
         if (table := policy / "scaling_available_frequencies").exists():
             steps = map(int, re.findall(r"\d+", table.read_text()))
             wanted = max((step for step in steps if step <= wanted), default=wanted)
-        if (floor := number_in(policy / "scaling_min_freq")) is not None:
+        if (floor := files.positive(policy / "scaling_min_freq")) is not None:
             knob = FileKnob(policy / "scaling_min_freq")
             yield Change(part, knob, min(floor, wanted), "Hz", request.value)
         yield Change(part, ceiling, wanted, "Hz", request.value, _KILO)

@@ -1,0 +1,150 @@
+"""How much of each run is energy that no other run has already counted.
+
+A reading holds all that its parts drew, whoever used them. So two readings of one piece of hardware
+at one time hold the same joules, and only one of them may count.
+"""
+
+import functools
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+WHOLE = "node"
+
+_SOCKET = re.compile(r"(package|dram)(-\d+(-die-\d+)?)?")
+_SLACK_S = 0.01  # between two runs' stamps of one moment
+
+
+class Piece(NamedTuple):
+    """One part of a reading."""
+
+    hardware: str  # from `hardware_of`
+    source: str
+    measured: bool
+    energy_j: float
+    low_j: float
+    high_j: float
+
+
+@dataclass(slots=True)
+class Claim:
+    """What one run says of one host."""
+
+    run_id: int
+    host: str
+    start_s: float
+    end_s: float
+    pieces: Sequence[Piece]
+    fraction: float = 1.0  # of each piece that falls to this host
+    scattered: bool = False  # a sum of calls, whose true end is some time after `end_s`
+    covered: Sequence[float] = field(default=())  # for each piece, the share counted elsewhere
+    doubtful: bool = False  # `covered` rests on the times of scattered calls
+
+
+@functools.cache
+def hardware_of(part: str, uuid: str | None) -> str:
+    """A part's name, freed of its host. Any that may include others stands for the whole node."""
+    name = part.rpartition("/")[2]
+    if re.fullmatch(r"gpu-\d+", name):
+        return f"gpu {uuid or name}"  # each job may see its own GPU as number 0
+    if _SOCKET.fullmatch(name):
+        return name
+    return "cpu" if re.fullmatch(r"cpu(-[\d+]+)?", name) else WHOLE
+
+
+def _meet(one: str, other: str) -> bool:
+    if one == other or WHOLE in (one, other):
+        return True
+    return "cpu" in (one, other) and not one.startswith("gpu") and not other.startswith("gpu")
+
+
+class _Cover:
+    """A union of spans of time."""
+
+    def __init__(self) -> None:
+        self._starts: list[float] = []
+        self._ends: list[float] = []
+
+    def _touching(self, start: float, end: float) -> slice:
+        return slice(bisect_left(self._ends, start), bisect_right(self._starts, end))
+
+    def share_of(self, start: float, end: float) -> float:
+        near = self._touching(start, end)
+        if near.start == near.stop:
+            return 0.0
+        if self._starts[near.start] <= start and end <= self._ends[near.start]:
+            return 1.0
+        spans = zip(self._starts[near], self._ends[near], strict=True)
+        inside = sum(min(end, b) - max(start, a) for a, b in spans)
+        if inside <= 0:
+            return 0.0
+        rest = end - start - inside
+        if min(inside, rest) < _SLACK_S:
+            return float(inside > rest)
+        return inside / (end - start)
+
+    def add(self, start: float, end: float) -> None:
+        near = self._touching(start, end)
+        self._starts[near] = [min([start, *self._starts[near][:1]])]
+        self._ends[near] = [max([end, *self._ends[near][-1:]])]
+
+
+def settle(claims: Iterable[Claim]) -> None:
+    """Set each claim's `covered` and `doubtful`."""
+    by_host = defaultdict(list)
+    for claim in claims:
+        claim.covered, claim.doubtful = (), False
+        by_host[claim.host].append(claim)
+    for on_host in by_host.values():
+        _doubt_scattered(on_host)
+        for group in _overlapping(on_host):
+            _settle(group)
+
+
+def _doubt_scattered(claims: Sequence[Claim]) -> None:
+    """Sums are stored when their program ends, so their calls may lie in any run stored before."""
+    latest_s = float("-inf")
+    for claim in sorted(claims, key=lambda claim: claim.run_id):
+        claim.doubtful = claim.scattered and latest_s > claim.start_s
+        latest_s = max(latest_s, claim.start_s)
+
+
+def _overlapping(claims: Sequence[Claim]) -> Iterator[list[Claim]]:
+    group: list[Claim] = []
+    end_s = float("-inf")
+    for claim in sorted(claims, key=lambda claim: claim.start_s):
+        if claim.start_s >= end_s:
+            if len(group) > 1:
+                yield group
+            group = []
+        group.append(claim)
+        end_s = max(end_s, claim.end_s)
+    if len(group) > 1:
+        yield group
+
+
+def _precedence(claim: Claim) -> tuple[bool, bool, int, float, int]:
+    """Readings with known times first, then those of whole nodes, measured ones and long ones."""
+    whole = any(piece.hardware == WHOLE and piece.measured for piece in claim.pieces)
+    estimates = sum(not piece.measured for piece in claim.pieces)
+    return claim.scattered, not whole, estimates, claim.start_s - claim.end_s, claim.run_id
+
+
+def _settle(group: list[Claim]) -> None:
+    names = {piece.hardware for claim in group for piece in claim.pieces}
+    covers = {name: _Cover() for name in names}
+    rivals = {name: {other for other in names if _meet(name, other)} for name in names}
+    timed = _Cover()
+    for claim in sorted(group, key=_precedence):
+        span = claim.start_s, claim.end_s
+        claim.covered = [covers[piece.hardware].share_of(*span) for piece in claim.pieces]
+        if not claim.scattered:
+            timed.add(*span)
+        elif any(claim.covered):
+            claim.doubtful = timed.share_of(*span) < 1
+        counted = (p for p, share in zip(claim.pieces, claim.covered, strict=True) if share < 1)
+        for name in {name for piece in counted for name in rivals[piece.hardware]}:
+            covers[name].add(*span)

@@ -1,0 +1,171 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from perwatt.cli import main
+from perwatt.reading import Missing, Part, Reading
+from perwatt.report.total import methods
+from perwatt.store.overlap import Claim, Piece, settle
+from perwatt.store.record import Run, SlurmJob
+from perwatt.store.runs import save_runs
+from perwatt.store.selection import Selection
+from perwatt.store.total import Sum, total
+
+T = 1_700_000_000  # 2023-11-14 22:13:20 UTC
+
+
+def run(start, end, watts, kind="run", host="n1", name="a", job=None, facts=None, **more):
+    """`watts` is by part. The part "cpu" is estimated, and "gpu-0:X" has the UUID X."""
+    parts = []
+    for key, power in watts.items():
+        part, _, uuid = key.partition(":")
+        details = {"uuid": uuid} if uuid else {}
+        details |= {"host": part.split("/")[0]} if "/" in part else {}
+        source = {"cpu": "model", "nodes": "slurm"}.get(part, "nvml" if uuid else "rapl")
+        joules, origin = power * (end - start), "estimated" if part == "cpu" else "measured"
+        parts.append(
+            Part(part, origin, joules, 0.9 * joules, 1.1 * joules, None, source, "", False, details)
+        )
+    reading = Reading(end - start, tuple(parts), **{"started_at": T + start} | more)
+    save_runs([Run(reading, kind, name, host, facts or {}, slurm=job and SlurmJob(job))])
+
+
+def runs_total(*arguments):
+    return CliRunner().invoke(main, ["runs", "total", *arguments], catch_exceptions=False)
+
+
+def test_kilowatt_hours_and_carbon():
+    rest = (Missing("rest of node", ""),)
+    run(0, 3600, {"cpu": 250, "gpu-0:A": 750}, not_covered=rest)
+    done = json.loads(runs_total("--pue", "1.5", "--carbon", "380g/kWh", "--json", "-").stdout)
+    keys = "energy_j facility_energy_j carbon_kg carbon_high_kg measured_share".split()
+    assert [done[key] for key in keys] == pytest.approx([3.6e6, 5.4e6, 0.57, 0.627, 0.75])
+    for words in (
+        "1 run on 1 node on 2023-11-14",
+        "1.00 kWh (0.900 to 1.10)",
+        "75% was measured by NVIDIA",
+        "25% was estimated",
+        "does not cover the rest of the node",
+        "(PUE) of 1.5",
+        "380 g/kWh, its CO2 emissions were 570 g",
+    ):
+        assert words in done["methods"]
+    for untrue in "RAPL", "Slurm", "counted once", "incomplete", "failed":
+        assert untrue not in done["methods"]
+
+
+def test_no_factor_has_a_default():
+    run(0, 10, {"cpu": 10}, complete=False)
+    done = json.loads(runs_total("--json", "-").stdout)
+    assert (done["facility_energy_j"], done["carbon_kg"], done["pue"]) == (None, None, None)
+    assert "measured" not in done["methods"]
+    assert "incomplete" in done["methods"]
+    assert "unknown: give the site's --pue" in runs_total().stdout
+    assert total(pue=1, carbon="0 g/kWh").carbon_kg == (0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--carbon 380g/kWh", "--pue 1"),
+        ("--pue 0.9", "between 1"),
+        ("--pue nan", "between 1"),
+        ("--pue 1 --carbon 380", "380 g/kWh"),
+        ("--pue 1 --carbon 380kg/kWh", "Check its unit"),
+        ("--since yesterday", "not a date"),
+        ("--timezone Mars", "not a time zone"),
+        ("--name absent", "No stored run"),
+    ],
+)
+def test_bad_input(arguments, message):
+    run(0, 10, {"cpu": 10})
+    done = runs_total(*arguments.split())
+    assert done.exit_code == 2
+    assert message in done.stderr
+
+
+def test_filters():
+    run(0, 1, {"cpu": 1}, name="cfd-a", job="7_1")
+    run(7200, 7201, {"cpu": 2}, name="cfd-b", kind="region")
+    run(90000, 90001, {"cpu": 4}, name="x[1]")
+
+    def joules(arguments):
+        return json.loads(runs_total(*arguments.split(), "--json", "-").stdout)["energy_j"]
+
+    assert joules("--name cfd-*") == 3
+    assert joules("--name x[1] --name cfd-a") == 5
+    assert joules("--kind region") == 2
+    assert joules("--job 7") == 1
+    assert joules("--since 2023-11-15 --until 2023-11-15 --timezone UTC") == 6
+    assert joules("--since 2023-11-15 --until 2023-11-15 --timezone Asia/Tokyo") == 3
+
+
+def test_regions_inside_a_run_add_nothing_unless_selected_alone():
+    run(2, 5, {"package-0": 120}, "region")
+    run(1, 4, {"package-0": 90}, "region", facts={"calls": 30})
+    run(0, 10, {"package-0": 100})
+    whole = total()
+    assert whole.scaled() == pytest.approx((1000, 900, 1100))
+    assert (whole.counts["inside"], whole.origin) == (2, "measured")
+    regions = total(Selection(kinds=["region"]))
+    assert regions.sum.low_j <= 0.9 * 360 < 360 + 270 <= regions.sum.high_j
+    assert regions.counts["scattered"] == 1
+
+
+def test_neighbours_share_the_processor_but_not_their_gpus():
+    run(0, 100, {"package-0": 100, "gpu-0:A": 300})
+    run(80, 140, {"package-0": 100, "gpu-0:B": 200}, host="n1.cluster.example")
+    run(0, 100, {"package-0": 100}, host="n2")
+    run(0, 50, {"cpu": 70}, host="n2")
+    whole = total()
+    assert whole.sum.energy_j == pytest.approx(14_000 + 30_000 + 12_000 + 10_000)
+    assert whole.sum.estimated_j == pytest.approx(2000)
+    assert "divided at their mean power" in methods(whole)
+
+
+def test_a_many_node_run_overlaps_node_by_node():
+    run(0, 10, {"n1/package-0": 100, "n2/package-0": 100})
+    run(2, 4, {"package-0": 100}, "region", host="n2")
+    run(2, 4, {"package-0": 100}, "region", host="n3")
+    assert (total().sum.energy_j, total().hosts) == (2200, 3)
+
+
+def test_a_benchmark_counts_with_all_its_repeats():
+    run(0, 1, {"cpu": 10}, "bench", facts={"repeats": 5})
+    run(10, 11, {"cpu": 10}, facts={"repeat": 1, "repeats": 5})
+    assert total().sum.energy_j == 60
+
+
+@pytest.mark.parametrize("zoned", [True, False])
+def test_a_job_both_imported_and_metered_counts_once(zoned):
+    when = {} if zoned else {"started_at": None}
+    facts = {"raw_job_id": "28"} | ({} if zoned else {"wall_start_s": T + 3600})
+    run(0, 100, {"nodes": 500}, "slurm", "n[1-2]", job="19_1", facts=facts, **when)
+    run(1, 99, {"package-0": 100}, host="another-name", job="28")
+    assert total().sum.energy_j == pytest.approx(50_000)
+    assert "assumed" in methods(total())
+    run(10**7, 10**7 + 10, {"package-0": 100}, job="28")  # the id, used again
+    assert total().sum.energy_j == pytest.approx(51_000)
+    run(1, 99, {"gpu-0:A": 600}, job="28")  # which Slurm's plugin cannot have seen
+    assert total().sum.energy_j == pytest.approx(98 * 700 + 1000)
+    assert "Slurm" not in methods(total())
+
+
+@settings(max_examples=100)
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 12), st.sets(st.sampled_from("ABC")))))
+def test_steady_hardware_gives_its_power_times_the_union_of_the_spans(spans):
+    claims, seconds = [], set()
+    for at, (start, length, gpus) in enumerate(spans):
+        pieces = [Piece(f"gpu {gpu}", "", True, length, length, length) for gpu in gpus]
+        claims.append(Claim(at, "n1", start, start + length, pieces))
+        seconds |= {(gpu, second) for gpu in gpus for second in range(start, start + length)}
+    settle(claims)
+    whole = Sum()
+    for claim in claims:
+        whole.add(claim)
+    assert whole.energy_j == pytest.approx(len(seconds))
+    assert whole.low_j - 1e-9 <= len(seconds) <= whole.high_j + 1e-9
+    assert sum(whole.measured_by.values()) + whole.estimated_j == pytest.approx(len(seconds))
