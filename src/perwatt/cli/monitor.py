@@ -73,10 +73,11 @@ def command(
     duration_s = math.inf if duration is None else parse(duration, "s")
     if duration_s <= 0:
         raise InputError("--duration must be above zero, as in 10min.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     history, totals = History(), None
     with suppress(KeyboardInterrupt), ExitStack() as stack:
+        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stack.callback(signal.signal, signal.SIGTERM, usual)
         server = None if listen is None else stack.enter_context(Server(listen))
         monitor = Monitor(
             follow,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.console import Group
 from rich.text import Text
 
-from perwatt.meter.monitor.status import NodeStatus
+from perwatt.meter.monitor.status import NodeStatus, PartStatus
 from perwatt.meter.monitor.totals import Totals
 from perwatt.report.reading import harmless
 from perwatt.report.terminal import table
@@ -54,6 +54,7 @@ def figures(totals: Totals) -> list[Figure]:
         note = (
             f"{'OVER the ' * over}cap of {show(totals.cap_w, 'W')} on the {totals.cap_applies_to}"
         )
+        note += "" if metered or totals.origin in ("measured", None) else f"; power {origin}"
         note += "" if sure or not lack else f"; {lack}"
         found.append(Figure("Headroom", value, note, over or not sure))
     return found
@@ -64,10 +65,7 @@ def rows(totals: Totals) -> tuple[list[str], list[Row]]:
     if totals.following:
         nodes = sorted(totals.nodes, key=lambda node: node.complete)
         return ["Node", "Power", "Energy", "Origin", "Address"], [*map(_node_row, nodes)]
-    return ["Part", "Power", "Energy", "Origin", "Covers"], [
-        Row([p.name, show(p.power_w, "W"), show(p.energy_j, "J"), p.origin, p.covers])
-        for p in totals.nodes[0].parts
-    ]
+    return ["Part", "Power", "Energy", "Origin", "Covers"], [*map(_part_row, totals.nodes[0].parts)]
 
 
 def title(totals: Totals) -> str:
@@ -111,6 +109,11 @@ def screen(totals: Totals, height: int) -> Group:
         made.add_row(*map(harmless, row.cells), style="red" if row.alarm else None)
     more = [Text(f"and {len(body) - room} more")] * (len(body) > room)
     return Group(*top, Text(), made, *more, *bottom)
+
+
+def _part_row(part: PartStatus) -> Row:
+    power = "not counted" if part.power_w is None else show(part.power_w, "W")
+    return Row([part.name, power, show(part.energy_j, "J"), part.origin, part.covers])
 
 
 def _node_row(node: NodeStatus) -> Row:

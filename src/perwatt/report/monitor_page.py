@@ -54,6 +54,7 @@ def view(totals: Totals, points: Sequence[Point]) -> dict[str, Any]:
         if any(value is not None for value in watts)
     ]
     power = {"ticksuffix": "W", "tickformat": "~s", "rangemode": "tozero"}
+    seconds = {"title": "Seconds from the latest update", "zeroline": False}
     return {
         "title": monitor.title(totals),
         "clock": monitor.clock(totals),
@@ -65,7 +66,7 @@ def view(totals: Totals, points: Sequence[Point]) -> dict[str, Any]:
         "notes": monitor.notes(totals),
         "chart": chart(
             traces,
-            {"title": "Seconds from the latest update"},
+            seconds,
             power,
             uirevision=1,
             showlegend=True,

@@ -15,6 +15,7 @@ from perwatt.reading import Part, Reading
 
 _UPDATES_PER_SPAN = 2.5  # over fewer than two, a sensor's value counts as an estimate
 _SHORTEST_SPAN_S = 0.5
+_FOR_RUNS = "Repeat the work"  # advice on short spans, which a monitor's user cannot take
 
 
 class Books:
@@ -63,7 +64,7 @@ class Books:
             parts=tuple(self._parts.values()),
             complete=reading.complete and not self._lost(reading),
             not_covered=tuple(text(missing.name) for missing in reading.not_covered),
-            warnings=tuple(map(text, reading.warnings)),
+            warnings=tuple(text(note) for note in reading.warnings if _FOR_RUNS not in note),
         )
 
     def _reading(self) -> Reading:

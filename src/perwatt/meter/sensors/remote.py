@@ -36,12 +36,18 @@ class _Link:
 class RemotePart:
     """Gives no value older than `fresh_s`, so that its declared update bounds the error."""
 
-    def __init__(self, spec: Spec, part: str, link: _Link, pump: Background, fresh_s: float):
+    def __init__(
+        self, spec: Spec, part: str, link: _Link, pump: Background, fresh_s: float
+    ) -> None:
         self.spec = spec
         self._part, self._link, self._pump, self._fresh_s = part, link, pump, fresh_s
         self._run: tuple[str, float] | None = None  # unbroken while these stay the same
         self._offset_j = self._shown_j = 0.0
         self._resume_at: float | None = None
+
+    @property
+    def fault(self) -> str:
+        return "" if self._pump.read() != Sample() else self._pump.fault
 
     def read(self) -> Sample:
         self._pump.read()
@@ -82,6 +88,7 @@ def find(url: str) -> Survey:
     poll_s = min(max(node.interval_s, 0.1) / 2, _LONGEST_POLL_S)
     fresh_s = node.interval_s + poll_s + _SLACK_S
     pump = Background(greeting.spec, polled(link.ask, poll_s))
+    pump.read()
     found = Survey(
         [RemotePart(_spec(node, part, fresh_s), part.name, link, pump, fresh_s) for part in parts]
     )
