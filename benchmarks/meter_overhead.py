@@ -1,9 +1,13 @@
 """What metering costs: the start-up of `perwatt run`, its sampling, and a region's two ends.
 
-    python benchmarks/meter_overhead.py [--seconds 10]
+    python benchmarks/meter_overhead.py [--seconds 10] [--peers]
 
 Each is timed with this host's sensors, and with a sysfs tree of two sockets. The tree is plain
 files, which are quicker to read than real counters. Exits with 1 if a target is missed.
+
+A region's time is split three ways. "reads" are the sensors and the kernel's CPU clocks, read
+directly. "hand-over" is passing them to the thread that keeps a hung read from stalling the job.
+"rest" is everything else. --peers adds Zeus and perun, from the `peers` extra.
 """
 
 import argparse
@@ -17,23 +21,29 @@ import timeit
 from pathlib import Path
 
 import perwatt as pw
-from perwatt.meter.cpu_time import cpu_seconds
+from perwatt.meter.cpu_time import CpuClock
 from perwatt.meter.ledger import ledger
+from perwatt.meter.reader import Reader
 from perwatt.meter.sampler import shared_meter
 
 START_UP_TARGET_S = 0.25
 SAMPLING_TARGET = 0.005  # of one core
+REGION_TARGET_S = 50e-6  # beyond the reads
 RUN = [sys.executable, "-m", "perwatt", "run", "--"]
 
 
 def two_sockets(root: Path) -> Path:
+    """Zones nested under devices and linked from class, as by Linux."""
+    (root / "class/powercap").mkdir(parents=True)
     for socket in (0, 1):
-        for place, name in ((f"{socket}", f"package-{socket}"), (f"{socket}:0", "dram")):
-            zone = root / f"class/powercap/intel-rapl:{place}"
+        package = root / f"devices/virtual/powercap/intel-rapl/intel-rapl:{socket}"
+        memory = package / f"{package.name}:0"
+        for zone, name in ((package, f"package-{socket}"), (memory, "dram")):
             zone.mkdir(parents=True)
             (zone / "name").write_text(name)
             (zone / "energy_uj").write_text("1000000")
             (zone / "max_energy_range_uj").write_text("262143328850")
+            (root / "class/powercap" / zone.name).symlink_to(zone)
     return root
 
 
@@ -61,45 +71,57 @@ def sampling_share(seconds: float) -> float:
         return (cpu_s() - before_s) / (time.monotonic() - began)
 
 
-def region_s(calls: int = 200) -> tuple[float, float]:
-    """The time to enter and leave an empty region, and how much of that is reading sensors."""
-    sensors = shared_meter().bank.survey.sensors
+def region_s(calls: int = 256) -> tuple[float, float, float]:
+    """The time to enter and leave an empty region: its reads, their hand-over, and the rest."""
+    reads = [sensor.read for sensor in shared_meter().bank.survey.sensors]
+    clock, reader = CpuClock(living=True), Reader()
 
     def region() -> None:
         with pw.measure("empty"):
             pass
 
-    def reads() -> None:
+    def direct() -> None:
         for _ in range(2):
-            cpu_seconds(living=True)
-            for sensor in sensors:
-                sensor.read()
+            clock.read()
+            for read in reads:
+                read()
 
-    whole, reading = (min(timeit.repeat(f, number=calls, repeat=5)) for f in (region, reads))
-    return whole / calls, reading / calls
+    def handed_over() -> None:
+        for _ in range(2):
+            clock.read()
+            reader.sweep(reads)
+
+    ways = (direct, handed_over if reads else direct, region)
+    rounds = [[timeit.timeit(way, number=calls) / calls for way in ways] for _ in range(40)]
+    reader.dismiss()
+    direct_s, handed_s, whole_s = map(min, zip(*rounds, strict=True))
+    return direct_s, max(handed_s - direct_s, 0.0), whole_s - max(handed_s, direct_s)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=float, default=10, help="how long to watch the sampling")
-    seconds = parser.parse_args().seconds
+    parser.add_argument("--peers", action="store_true", help="compare with Zeus and perun")
+    options = parser.parse_args()
 
     met = True
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PERWATT_HOME"] = f"{folder}/home"
-        print(
-            f"{'sensors':12} {'run -- true':>12} {'sampling':>9} {'region':>10} {'of it reads':>12}"
-        )
+        columns = ("run -- true", "sampling", "region", "reads", "hand-over", "rest")
+        print(f"{'sensors':12}", *(f"{column:>12}" for column in columns))
         for label, root in (("this host", None), ("two sockets", two_sockets(Path(folder)))):
             if root:
                 os.environ["PERWATT_SYSFS"] = str(root)
-            start_s, share, (whole_s, reads_s) = start_up_s(), sampling_share(seconds), region_s()
-            print(
-                f"{label:12} {start_s * 1e3:9.0f} ms {share:9.2%} "
-                f"{whole_s * 1e6:7.0f} µs {reads_s * 1e6:9.0f} µs"
-            )
+            start_s, share, parts_s = start_up_s(), sampling_share(options.seconds), region_s()
+            region = (f"{time_s * 1e6:9.1f} µs" for time_s in (sum(parts_s), *parts_s))
+            print(f"{label:12} {start_s * 1e3:9.0f} ms {share:12.2%}", *region, flush=True)
             met &= start_s < START_UP_TARGET_S and share < SAMPLING_TARGET
+            met &= sum(parts_s[1:]) < REGION_TARGET_S
         ledger.flush()
+        if options.peers:
+            from meter_peers import compare
+
+            compare(Path(folder))
     return 0 if met else 1
 
 

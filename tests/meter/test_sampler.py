@@ -60,11 +60,11 @@ def test_the_background_thread_follows_wraps_and_then_ends(monkeypatch):
     meter = Meter(Survey([Replay(PACKAGE, energy_j=counter)]))
     before = set(threading.enumerate())
     window = meter.open(period_s=0.005)
-    (thread,) = set(threading.enumerate()) - before
+    threads = set(threading.enumerate()) - before
     wait_until(lambda: len(reads) > 12)
     meter.close(window)
     assert window.reading().energy_j == 1000 * (len(reads) - 1)
-    wait_until(lambda: not thread.is_alive())
+    wait_until(lambda: not any(thread.is_alive() for thread in threads))
 
 
 def test_costly_sensors_are_polled_less_often_but_never_too_seldom_for_a_wrap():

@@ -1,9 +1,9 @@
 """One sensor's totals over a span, turned into a part with an interval and warnings."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
+from perwatt.meter.sampling_error import edge_error_j, sampling_error_j
 from perwatt.meter.sensors.protocol import Spec
 from perwatt.meter.span import Snapshot, Span, steps
 from perwatt.reading import Part, Trace
@@ -14,6 +14,7 @@ _FROZEN_S = 5.0  # a counter that stands still for longer has stopped
 _NOTABLE_GAP = 0.01  # of the span
 _DISAGREEMENT = 0.1  # between counter and integrated power, beyond what sampling explains
 _UPDATES_PER_STEP = 5  # in a trace drawn from a counter, which would otherwise be a comb
+_REPEAT = "Repeat the work for a second or more, as pw.measure_repeated does."
 
 
 class Appraisal:
@@ -46,8 +47,13 @@ class Appraisal:
         slack_s = _NOTABLE_GAP * span.time_s
         unsound = tally.impossible_j > 0 or self._counter_blind_s > tally.power_blind_s + slack_s
         if self._has_counter and not (self._has_power and unsound):
+            # Under a steady load, power is free of the counter's whole updates at each end.
+            if span.steady and self._has_power and self._power_is_whole():
+                return self._from_power(checked=True)
             return self._from_counter()
         if self._has_power:
+            if stretch_s < spec.window_s and not span.steady:
+                return self._too_short()  # the values are mostly of the time before the span
             if self._details["counter_energy_j"] is not None:
                 self.warnings.append(
                     f"The energy counter of {spec.name} stopped, jumped or fell back, "
@@ -70,12 +76,17 @@ class Appraisal:
         covered_s = span.time_s + span.stretches * self.spec.update_s
         return tally.power_w > 0 and tally.counted_j <= 2 * tally.power_w * covered_s
 
+    def _power_is_whole(self) -> bool:
+        return not self._tally.sparse_s and abs(self._tally.power_blind_s) < self.spec.update_s
+
     def _too_short(self) -> Part:
         spec, tally, time_s = self.spec, self._tally, self._span.time_s
+        averages = self._has_power and spec.window_s > spec.update_s
+        window = f" and averages over {show(spec.window_s, 's')}" if averages else ""
         self.warnings.append(
             f"The span is too short for {spec.name}, which updates every "
-            f"{show(spec.update_s, 's')}, so it is estimated from its latest power. "
-            "Repeat the work for a second or more."
+            f"{show(spec.update_s, 's')}{window}, so it is estimated from its latest power. "
+            f"{_REPEAT}"
         )
         if self._has_power and abs(tally.power_blind_s) < _NOTABLE_GAP * time_s:
             energy_j = tally.integrated_j
@@ -89,7 +100,7 @@ class Appraisal:
     def _from_counter(self) -> Part:
         spec, tally = self.spec, self._tally
         energy_j = self._within_span(tally.counted_j, self._counter_blind_s)
-        error_j = self._edge_error(energy_j, spec.update_s)
+        error_j = self._edge_error(energy_j)
         below, above = error_j + max(tally.impossible_j, 0.0), error_j + tally.hidden_j
         if tally.drops > 0:
             self.warnings.append(
@@ -108,34 +119,44 @@ class Appraisal:
                 "so its energy may be too low. Was the process stopped, or did one call hold "
                 "Python's interpreter lock?"
             )
-        if self._has_power and not tally.sparse_s and abs(tally.power_blind_s) < spec.update_s:
-            excess_j = tally.integrated_j - energy_j
-            explained_j = error_j + self._sampling_error(tally.integrated_j)
-            if abs(excess_j) > _DISAGREEMENT * max(energy_j, tally.integrated_j) + explained_j:
-                below, above = max(below, -excess_j), max(above, excess_j)
-                self.warnings.append(
-                    f"The energy counter of {spec.name} ({show(energy_j, 'J')}) and its integrated "
-                    f"power ({show(tally.integrated_j, 'J')}) disagree. The counter is used, and "
-                    "the interval holds both."
-                )
+        if self._has_power and self._power_is_whole():
+            excess_j = self._disagreement(energy_j, tally.integrated_j, "counter")
+            below, above = max(below, -excess_j), max(above, excess_j)
         coarse = self._span.time_s >= _UPDATES_PER_STEP * spec.update_s * (len(self._points) - 1)
         trace = self._trace(by_power=self._has_power and not coarse)
         if self._has_power and None in trace.power_w:  # a costly counter is read less often
             trace = self._trace(by_power=True)
         return self._measured(energy_j, below, above, self._counter_blind_s, trace)
 
-    def _from_power(self) -> Part:
+    def _disagreement(self, counted_j: float, integrated_j: float, used: str) -> float:
+        """The excess of integrated power over the counter, or 0 if sampling explains it."""
+        spec, span = self.spec, self._span
+        explained_j = edge_error_j(self._power_w(counted_j), spec.update_s, span.stretches)
+        explained_j += self._sampling_error(integrated_j)
+        excess_j = integrated_j - counted_j
+        if abs(excess_j) <= _DISAGREEMENT * max(counted_j, integrated_j) + explained_j:
+            return 0.0
+        self.warnings.append(
+            f"The energy counter of {spec.name} ({show(counted_j, 'J')}) and its integrated "
+            f"power ({show(integrated_j, 'J')}) disagree. The {used} is used, and "
+            "the interval holds both."
+        )
+        return excess_j
+
+    def _from_power(self, *, checked: bool = False) -> Part:
         tally = self._tally
         energy_j = self._within_span(tally.integrated_j, tally.power_blind_s)
-        error_j = self._edge_error(energy_j, self.spec.update_s) + self._sampling_error(energy_j)
+        error_j = self._edge_error(energy_j) + self._sampling_error(energy_j)
         if tally.sparse_s:
             error_j += tally.sparse_s * self._power_w(energy_j)
             self.warnings.append(
                 f"A gap in sampling left {show(tally.sparse_s, 's')} of the power of "
                 f"{self.spec.name} to be interpolated."
             )
+        excess_j = self._disagreement(tally.counted_j, energy_j, "power") if checked else 0.0
+        below, above = max(error_j, excess_j), max(error_j, -excess_j)
         trace = self._trace(by_power=True)
-        return self._measured(energy_j, error_j, error_j, tally.power_blind_s, trace)
+        return self._measured(energy_j, below, above, tally.power_blind_s, trace)
 
     def _within_span(self, energy_j: float, blind_s: float) -> float:
         """Blind time is negative when the first read failed and an earlier one stood in for it."""
@@ -144,16 +165,20 @@ class Appraisal:
     def _power_w(self, energy_j: float) -> float:
         return max(energy_j / self._span.time_s, self._tally.power_w)
 
-    def _edge_error(self, energy_j: float, lag_s: float) -> float:
-        """The value at each end of a stretch is up to `lag_s` old."""
-        return self._power_w(energy_j) * lag_s * math.sqrt(self._span.stretches)
+    # In a steady span these two errors are random, and the scatter of its stretches shows them.
+
+    def _edge_error(self, energy_j: float) -> float:
+        if self._span.steady:
+            return 0.0
+        return edge_error_j(self._power_w(energy_j), self.spec.update_s, self._span.stretches)
 
     def _sampling_error(self, energy_j: float) -> float:
-        """Two standard errors of the trapezoid rule, and the lag of an averaged power."""
-        if self._tally.variance_j2 <= 0:
-            return 0.0  # neither costs anything while the power is steady
-        lag_j = self._edge_error(energy_j, self.spec.window_s / 2)
-        return 2 * math.sqrt(self._tally.variance_j2) + lag_j
+        if self._span.steady:
+            return 0.0
+        power_w, span = self._power_w(energy_j), self._span
+        return sampling_error_j(
+            self._tally.variance_j2, power_w, self.spec.window_s, span.stretches
+        )
 
     def _measured(
         self, energy_j: float, below_j: float, above_j: float, blind_s: float, trace: Trace
@@ -169,8 +194,7 @@ class Appraisal:
             )
         if span.time_s / span.stretches < _FEW_UPDATES * spec.update_s:
             self.warnings.append(
-                f"The span holds fewer than {_FEW_UPDATES} updates of {spec.name}. "
-                "Repeat the work for a second or more."
+                f"The span holds fewer than {_FEW_UPDATES} updates of {spec.name}. {_REPEAT}"
             )
         low_j = max(energy_j - below_j - (unseen_j if blind_s < 0 else 0.0), 0.0) * (1 - spec.gain)
         high_j = (energy_j + above_j + unseen_j) * (1 + spec.gain)

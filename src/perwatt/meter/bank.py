@@ -12,6 +12,7 @@ from perwatt.meter.span import Tally
 
 _POLLS_PER_WRAP = 4
 _MIRROR_SKEW_S = 5e-3  # two reads of one counter differ by the energy of no more than this
+_new = tuple.__new__
 
 
 class Bank:
@@ -20,6 +21,7 @@ class Bank:
         self.specs = [sensor.spec for sensor in survey.sensors]
         self._channels = [(Counter(spec), Integral(spec)) for spec in self.specs]
         self._looked_at: float | None = None
+        self._answered_at = [0.0] * len(self.specs)
         # For each pair that may share one counter: times they agreed, less times they did not.
         self._votes = {
             (first, second): 0
@@ -36,24 +38,34 @@ class Bank:
         since_s = 0.0 if self._looked_at is None else now - self._looked_at
         self._looked_at = now
         tallies = []
-        for (counter, integral), sample in zip(self._channels, samples, strict=True):
-            counter.advance(now, since_s, sample.energy_j)
-            integral.advance(since_s, sample.power_w)
-            tallies.append(
-                Tally(
-                    counter.total_j,
-                    counter.blind_s,
-                    counter.hidden_j,
-                    counter.impossible_j,
-                    counter.drops,
-                    integral.total_j,
-                    integral.variance_j2,
-                    integral.blind_s,
-                    integral.sparse_s,
-                    integral.power_w or counter.power_w or 0.0,
-                    now - counter.changed_at,
-                )
+        # This runs at both ends of every region, hence the shortcuts.
+        for place, (counter, integral) in enumerate(self._channels):
+            energy_j, power_w = samples[place]
+            counter.advance(now, since_s, energy_j)
+            if power_w is None and integral.power_w is None:
+                integral.blind_s += since_s
+            else:
+                integral.advance(since_s, power_w)
+            latest_w = integral.power_w or counter.power_w or 0.0
+            if energy_j is None and power_w is None:
+                if now - self._answered_at[place] > LONGEST_STEP_S:
+                    latest_w = 0.0  # too old to stand for a short span
+            else:
+                self._answered_at[place] = now
+            totals = (
+                counter.total_j,
+                counter.blind_s,
+                counter.hidden_j,
+                counter.impossible_j,
+                counter.drops,
+                integral.total_j,
+                integral.variance_j2,
+                integral.blind_s,
+                integral.sparse_s,
+                latest_w,
+                now - counter.changed_at,
             )
+            tallies.append(_new(Tally, totals))
         for first, second in self._votes:
             moved, a, b = self._channels[first][0], samples[first][0], samples[second][0]
             if moved.changed_at == now and moved.total_j and a is not None and b is not None:

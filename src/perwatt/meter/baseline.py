@@ -16,7 +16,7 @@ _BUSY_SHARE = 0.05  # or below this share of all that it has
 _FIGURES = [f"{kind}_{end}_j" for kind in ("idle", "dynamic") for end in ("energy", "low", "high")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Baseline:
     """A reading of the node at rest. Make one with `take`."""
 

@@ -40,6 +40,8 @@ class Counter:
 
     def advance(self, now: float, since_s: float, raw: float | None) -> None:
         """Take the value read at `now`, `since_s` after the last attempt."""
+        if raw == self.raw and since_s < _SHORTEST_STALL_S and raw and not self._unread_s:
+            return  # the usual case in a row of short regions
         if raw is None or self.raw is None:
             self.blind_s += since_s
             self._unread_s += since_s

@@ -7,18 +7,29 @@ from contextlib import suppress
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 _TIMES = slice(11, 15)  # utime, stime, cutime and cstime, after the name in /proc/PID/stat
+_REUSE_S = _TICK_S / 10
 
 
-def cpu_seconds(*, living: bool) -> tuple[float, float, float]:
-    """Busy seconds of the whole node, of this process, and of its children.
+class CpuClock:
+    """The kernel adds up only the children that have ended. With `living`, the others count too."""
 
-    The kernel adds up only the children that have ended. With `living`, the others count too.
-    """
-    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-    children_s = ended.ru_utime + ended.ru_stime
-    if living and _has_children():
-        children_s += _ticks_below(str(os.getpid())) * _TICK_S
-    return _node_seconds(), time.process_time(), children_s
+    def __init__(self, *, living: bool) -> None:
+        self._living = living
+        self._node_s = self._children_s = self._expires_at = 0.0
+
+    def read(self) -> tuple[float, float, float]:
+        """Busy seconds of the whole node, of this process, and of its children."""
+        # What is counted in ticks is slow to read, and serves again for a tenth of one. Without
+        # `living`, all of a child's time arrives at once, so it cannot wait.
+        if time.monotonic() >= self._expires_at:
+            ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+            self._children_s = ended.ru_utime + ended.ru_stime
+            self._node_s = _node_seconds()
+            if self._living:
+                if _has_children():
+                    self._children_s += _ticks_below(str(os.getpid())) * _TICK_S
+                self._expires_at = time.monotonic() + _REUSE_S
+        return self._node_s, time.process_time(), self._children_s
 
 
 def _has_children() -> bool:

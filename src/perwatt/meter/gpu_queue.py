@@ -17,7 +17,7 @@ _driver: Any = None
 
 def wait_for_gpus(*, expected: bool) -> None:
     """Return when queued work is done. `expected` says that the node is known to have a GPU."""
-    if not expected and not any(map(sys.modules.__contains__, _LIBRARIES)):
+    if not expected and sys.modules.keys().isdisjoint(_LIBRARIES):
         return
     if driver := _loaded_driver():
         _wait_through(driver)

@@ -11,14 +11,20 @@ import threading
 from pathlib import Path
 
 from perwatt.meter.accounting import account
+from perwatt.meter.baseline import Baseline
 from perwatt.meter.sampler import Meter, Window
-from perwatt.meter.span import Span
+from perwatt.meter.span import Snapshot, Span
 from perwatt.runtime.places import home
 from perwatt.store.record import Run
 from perwatt.store.runs import save_runs
 
 LONG_S = 1.0
 _MOST_NAMES = 1000
+# Short regions are quicker to add up together. So many may wait: in all, and under any one name.
+_MOST_WAITING = 128
+_FEWEST_WAITING = 8
+
+Key = tuple[str, Meter, Baseline | None]  # regions that add up: name, meter and baseline
 
 
 class _Pool:
@@ -29,21 +35,33 @@ class _Pool:
         self.first = first
         self.span: Span | None = None
         self.calls = 0
+        self.starts: list[Snapshot] = []  # of the stretches that are not yet in `span`
+        self.ends: list[Snapshot] = []
 
-    def run(self, name: str) -> Run:
+    def add_up(self) -> Span:
+        if self.starts:
+            span = Span.over(self.starts, self.ends)
+            self.span = span if self.span is None else self.span.plus(span)
+            self.starts, self.ends = [], []
         assert self.span is not None
+        return self.span
+
+    def run(self, key: Key) -> Run:
+        name, _, baseline = key
         points = self.first.points if self.calls == 1 else ()
-        reading = account(self.first.bank, self.span, points, self.first.started_at)
-        return Run.here(reading, "region", name, {"calls": self.calls})
+        reading = account(self.first.bank, self.add_up(), points, self.first.started_at)
+        split = baseline.split(reading) if baseline else {}
+        return Run.here(reading, "region", name, {"calls": self.calls, **split})
 
 
 class Overlap:
     """The calls of one name since none was open."""
 
+    __slots__ = ("calls", "first", "open")
+
     def __init__(self, first: Window) -> None:
         self.first = first
-        self.open = 0
-        self.calls = 0
+        self.open = self.calls = 1
 
 
 class Ledger:
@@ -55,19 +73,19 @@ class Ledger:
     def _start_afresh(self) -> None:
         self._lock = threading.RLock()
         self._finaliser = None
-        self._overlaps: dict[tuple[str, Meter], Overlap] = {}
-        self._pools: dict[tuple[str, Meter], _Pool] = {}
+        self._overlaps: dict[Key, Overlap] = {}
+        self._pools: dict[Key, _Pool] = {}
 
-    def enter(self, name: str, meter: Meter, window: Window) -> Overlap:
+    def enter(self, key: Key, window: Window) -> Overlap:
         with self._lock:
-            if (overlap := self._overlaps.get((name, meter))) is None:
-                overlap = self._overlaps[name, meter] = Overlap(window)
-            overlap.open += 1
-            overlap.calls += 1
+            if (overlap := self._overlaps.get(key)) is None:
+                overlap = self._overlaps[key] = Overlap(window)
+            else:
+                overlap.open += 1
+                overlap.calls += 1
         return overlap
 
-    def leave(self, name: str, meter: Meter, window: Window, overlap: Overlap) -> None:
-        key = name, meter
+    def leave(self, key: Key, window: Window, overlap: Overlap) -> None:
         with self._lock:
             if self._overlaps.get(key) is not overlap:
                 return  # entered before a fork, so the parent stores it
@@ -75,17 +93,20 @@ class Ledger:
             if overlap.open:
                 return
             del self._overlaps[key]
-            span = Span.between(overlap.first.points[0], window.points[-1])
-            long = span.time_s >= LONG_S
+            start, end = overlap.first.points[0], window.points[-1]
+            long = end.time_s - start.time_s >= LONG_S
             if long or (pool := self._pools.get(key)) is None:
                 pool = _Pool(overlap.first)
-            pool.span = span if pool.span is None else pool.span.plus(span)
+                if not long:
+                    self._flush_when_a_worker_ends()
+                    self._pools[key] = pool
+            pool.starts.append(start)
+            pool.ends.append(end)
             pool.calls += overlap.calls
-            if not long:
-                self._flush_when_a_worker_ends()
-                self._pools[key] = pool
+            if len(pool.starts) >= max(_MOST_WAITING // (len(self._pools) or 1), _FEWEST_WAITING):
+                pool.add_up()
         if long:
-            save_runs([pool.run(name)])
+            save_runs([pool.run(key)])
         elif len(self._pools) > _MOST_NAMES:
             self.flush()
 
@@ -99,8 +120,8 @@ class Ledger:
         with self._lock:
             pools, self._pools = self._pools, {}
         by_folder: dict[Path, list[Run]] = {}
-        for (name, _), pool in pools.items():
-            by_folder.setdefault(pool.folder, []).append(pool.run(name))
+        for key, pool in pools.items():
+            by_folder.setdefault(pool.folder, []).append(pool.run(key))
         for folder, runs in by_folder.items():
             save_runs(runs, folder)
 

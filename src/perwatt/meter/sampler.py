@@ -2,18 +2,18 @@
 
 import functools
 import os
-import signal
+import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 
 from perwatt.meter import sensors
 from perwatt.meter.accounting import account
 from perwatt.meter.bank import Bank
-from perwatt.meter.cpu_time import cpu_seconds
-from perwatt.meter.sensors.protocol import CostlySensor, Sample, Sensor, Survey
+from perwatt.meter.cpu_time import CpuClock
+from perwatt.meter.reader import Read, Reader, start_thread
+from perwatt.meter.sensors.protocol import CostlySensor, Sensor, Survey
 from perwatt.meter.sensors.visible import VARIABLES
 from perwatt.meter.span import Snapshot, Span
 from perwatt.reading import Reading
@@ -22,7 +22,9 @@ PERIOD_S = 0.25
 FINEST_PERIOD_S = 0.005
 TRACE_POINTS = 512
 
-_SETTINGS = ("PERWATT_SYSFS", *VARIABLES)
+_SETTINGS = [name.encode() for name in ("PERWATT_SYSFS", "PERWATT_METER", *VARIABLES)]
+# The plain dictionary behind os.environ, which itself takes a microsecond to find a name missing.
+_ENVIRON = getattr(os.environb, "_data", os.environb)
 _CPU_BUDGET = 0.0025  # of one core, held by polling costly sensors less often
 _COUNTER_BUDGET = 0.001  # of one core besides, for counters that most polls leave out
 _SLOWEST_PERIOD_S = 10.0
@@ -31,6 +33,8 @@ _LINGER_S = 1.0  # an idle thread waits this long for the next window
 
 class Window:
     """A stretch of metered time. However long it gets, it keeps at most `TRACE_POINTS`."""
+
+    __slots__ = ("_spacing_s", "bank", "period_s", "points", "started_at")
 
     def __init__(self, bank: Bank, start: Snapshot, period_s: float | None = None) -> None:
         self.bank = bank
@@ -61,13 +65,15 @@ class Meter:
     sleep = staticmethod(time.sleep)
 
     def __init__(self, survey: Survey | None = None, *, living_children: bool = True) -> None:
-        self._living = living_children
+        self._cpu_seconds = CpuClock(living=living_children).read
         self.bank = Bank(sensors.survey() if survey is None else survey)
         self.has_gpu = self.bank.survey.has_gpu
         self._reads = [sensor.read for sensor in self.bank.survey.sensors]
+        self._reader = Reader()
+        self._polls = [self._reader.timed(read) for read in self._reads]
         self._glances = [
-            sensor.glance if isinstance(sensor, CostlySensor) else sensor.read
-            for sensor in self.bank.survey.sensors
+            self._reader.timed(sensor.glance) if isinstance(sensor, CostlySensor) else poll
+            for sensor, poll in zip(self.bank.survey.sensors, self._polls, strict=True)
         ]
         # A power value, unlike a counter, forgets what happened between two polls.
         updates_s = [spec.update_s for spec in self.bank.specs if spec.window_s]
@@ -80,59 +86,66 @@ class Meter:
         self._wake = threading.Event()
         self._polling = False
         self._closed_at = 0.0
+        self._reader.after_fork()
 
     def open(self, period_s: float | None = None) -> Window:
         """Start a window. It is sampled every `period_s`, if given, whatever that costs."""
-        with _lock:
+        with _turn():
             if not self._polling:
-                with suppress(RuntimeError):  # at shutdown, or out of threads: the ends must do
-                    threading.Thread(target=self._poll, name="perwatt", daemon=True).start()
-                    self._polling = True
-            # Slow sensors are read outermost at both ends, so they delay neither quick ones
-            # nor the clock.
-            samples = [read() for read in reversed(self._reads)][::-1]
-            cpu = cpu_seconds(living=self._living)
-            now = time.monotonic()
-            window = Window(self.bank, Snapshot(now, *cpu, self.bank.add(now, samples)), period_s)
+                self._polling = self._start_polling()  # if none can start, the ends must do
+            window = Window(self.bank, self._snapshot(self._reads, opening=True), period_s)
             self._windows.add(window)
             if period_s:
                 self._wake.set()
         return window
 
     def close(self, window: Window) -> None:
-        with _lock:
+        with _turn():
             self._windows.discard(window)
             window.points.append(end := self._snapshot(self._reads))
             self._closed_at = end.time_s
 
-    def _snapshot(self, reads: Sequence[Callable[[], Sample]]) -> Snapshot:
-        now = time.monotonic()
-        return Snapshot(
-            now, *cpu_seconds(living=self._living), self.bank.add(now, [read() for read in reads])
-        )
+    def poll(self, *, thorough: bool = True) -> None:
+        """Add a point to each open window. Only a `thorough` poll reads costly counters."""
+        with _lock:
+            if self._windows:
+                point = self._snapshot(self._polls if thorough else self._glances)
+                for window in self._windows:
+                    window.add(point)
 
-    def _poll(self) -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    def _snapshot(self, reads: Sequence[Read], opening: bool = False) -> Snapshot:
+        """Slow sensors are read outermost at both ends, to delay neither quick ones nor clocks."""
+        while True:
+            if not opening:
+                now, cpu = self.clock(), self._cpu_seconds()
+            samples = self._reader.sweep(reads, backwards=opening) if reads else []
+            if samples is not None:
+                break
+        if opening:
+            cpu, now = self._cpu_seconds(), self.clock()
+        return tuple.__new__(Snapshot, (now, *cpu, self.bank.add(now, samples)))
+
+    def _start_polling(self) -> bool:
+        return start_thread(self._keep_polling) is not None
+
+    def _keep_polling(self) -> None:
         cost_s = counters_due_at = 0.0
         while True:
-            began = time.thread_time()
+            began = time.thread_time() + self._reader.cpu_s
             with _lock:
-                if not self._windows and time.monotonic() - self._closed_at > _LINGER_S:
+                if not self._windows and self.clock() - self._closed_at > _LINGER_S:
                     self._polling = False
+                    self._reader.dismiss()
                     return
                 period_s = self._period_s(cost_s)
                 self._wake.clear()
             if self._wake.wait(period_s):
                 continue
-            thorough = self._glances != self._reads and time.monotonic() >= counters_due_at
-            with _lock:
-                if self._windows:
-                    point = self._snapshot(self._reads if thorough else self._glances)
-                    for window in self._windows:
-                        window.add(point)
-            latest_s = time.thread_time() - began
+            thorough = self._glances != self._polls and self.clock() >= counters_due_at
+            self.poll(thorough=thorough)
+            latest_s = time.thread_time() + self._reader.cpu_s - began
             if thorough:
-                counters_due_at = time.monotonic() + latest_s / _COUNTER_BUDGET
+                counters_due_at = self.clock() + latest_s / _COUNTER_BUDGET
             else:
                 cost_s = (3 * cost_s + latest_s) / 4 if cost_s else latest_s
 
@@ -144,12 +157,12 @@ class Meter:
 
 def shared_meter() -> Meter:
     """One meter for the process, and another if the program changes which sensors apply."""
-    with _lock:
-        return _meter_for(tuple(map(os.environ.get, _SETTINGS)))
+    with _turn():
+        return _meter_for(*map(_ENVIRON.get, _SETTINGS))
 
 
 @functools.lru_cache(maxsize=8)
-def _meter_for(settings: tuple[str | None, ...]) -> Meter:
+def _meter_for(*settings: bytes | None) -> Meter:
     return Meter()
 
 
@@ -172,6 +185,11 @@ def replay(
     return window.reading()
 
 
+def _turn() -> "threading.RLock":
+    """The lock, unless the exiting interpreter may have ended a thread that held it."""
+    return threading.RLock() if sys.is_finalizing() else _lock
+
+
 def _after_fork_in_child() -> None:
     global _lock
     _lock = threading.RLock()
@@ -180,6 +198,7 @@ def _after_fork_in_child() -> None:
 
 
 # One lock for all meters, held across a fork so that no driver is copied in the middle of a read.
+# Its holder waits only so long for a read that hangs.
 _lock = threading.RLock()
 _meters: weakref.WeakSet[Meter] = weakref.WeakSet()
 os.register_at_fork(

@@ -43,6 +43,7 @@ class Span(NamedTuple):
     job_cpu_s: float
     tallies: Sequence[Tally]
     stretches: int = 1
+    steady: bool = False  # the same load ran before each stretch, and began at a random phase
 
     @classmethod
     def between(cls, start: Snapshot, end: Snapshot, *, children_only: bool = False) -> "Span":
@@ -60,6 +61,22 @@ class Span(NamedTuple):
             ],
         )
 
+    @classmethod
+    def over(cls, starts: Sequence[Snapshot], ends: Sequence[Snapshot]) -> "Span":
+        """The sum of the spans between each start and its end, taken a column at a time."""
+        *first, first_tallies = zip(*starts, strict=True)
+        *last, last_tallies = zip(*ends, strict=True)
+        time_s, node_s, own_s, children_s = map(_gain, first, last)
+        tallies = []
+        for place in range(len(starts[0].tallies)):
+            pick = operator.itemgetter(place)
+            *before, first_w, _ = zip(*map(pick, first_tallies), strict=True)
+            *after, last_w, still_s = zip(*map(pick, last_tallies), strict=True)
+            totals = map(_gain, before, after)
+            tallies.append(Tally._make([*totals, max(first_w + last_w), min(still_s)]))
+        node_s = min(max(node_s, 0.0), time_s * _THREADS)
+        return cls(time_s, node_s, max(own_s, 0.0) + max(children_s, 0.0), tallies, len(starts))
+
     def plus(self, other: "Span") -> "Span":
         return Span(
             self.time_s + other.time_s,
@@ -70,6 +87,7 @@ class Span(NamedTuple):
                 for mine, theirs in zip(self.tallies, other.tallies, strict=True)
             ],
             self.stretches + other.stretches,
+            self.steady and other.steady,
         )
 
     @property
@@ -81,6 +99,10 @@ class Span(NamedTuple):
     def job_share(self) -> float:
         """The job's fraction of the CPU time used on the node."""
         return self.job_cpu_s / self.busy_cpu_s if self.busy_cpu_s else 1.0
+
+
+def _gain(first: Sequence[float], last: Sequence[float]) -> float:
+    return 0.0 if first == last else sum(map(operator.sub, last, first))
 
 
 def _combine(how: Callable[[float, float], float], a: Tally, b: Tally, still_s: float) -> Tally:
