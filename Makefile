@@ -10,8 +10,14 @@ run: $(VENV)/has-perwatt
 	@$(BIN)/perwatt bench --html bench.html
 	@echo "Open bench.html for the charts. The command is $(BIN)/perwatt."
 
-test: $(VENV)/has-test
+test: $(VENV)/has-test .venv-mpi/has-mpich
 	$(BIN)/pytest
+
+# This MPI would shadow a site's own, so it has an environment to itself, where only tests look.
+.venv-mpi/has-mpich: constraints.txt
+	$(PYTHON) -m venv .venv-mpi
+	.venv-mpi/bin/pip install --quiet --only-binary :all: --constraint constraints.txt mpich \
+		&& touch $@ || echo "MPICH could not be installed, so the tests that need MPI will skip."
 
 lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff check .
@@ -42,6 +48,6 @@ $(VENV)/has-%: $(VENV)/has-perwatt
 # Pins the newest versions that work together.
 constraints:
 	$(PYTHON) -m venv --clear .venv-pins
-	.venv-pins/bin/pip install --quiet --editable '.[test,lint]'
+	.venv-pins/bin/pip install --quiet --editable '.[test,lint]' mpich
 	.venv-pins/bin/pip list --format=freeze --exclude perwatt --exclude pip --exclude setuptools > constraints.txt
 	rm -r .venv-pins

@@ -20,6 +20,21 @@ class Trace:
     def to_json(self) -> dict[str, Any]:
         return {"time_s": list(self.time_s), "power_w": list(self.power_w)}
 
+    def coarsened(self, points: int) -> "Trace":
+        """The same energy in at most `points` steps. A step that holds a gap is unknown."""
+        if len(self.time_s) <= points:
+            return self
+        edges, stride = (0.0, *self.time_s), -(-len(self.time_s) // points)
+        times, watts = [], []
+        for first in range(0, len(self.time_s), stride):
+            last = min(first + stride, len(self.time_s))
+            steps = [(self.power_w[i], edges[i + 1] - edges[i]) for i in range(first, last)]
+            joules = [power_w * time_s for power_w, time_s in steps if power_w is not None]
+            known = len(joules) == len(steps) and edges[last] > edges[first]
+            times.append(edges[last])
+            watts.append(sum(joules) / (edges[last] - edges[first]) if known else None)
+        return Trace(tuple(times), tuple(watts))
+
 
 @dataclass(frozen=True)
 class Part:
@@ -118,6 +133,18 @@ class Reading:
         parts = tuple(_mean_part([part], count) for part in self.parts)
         return replace(self, time_s=self.time_s / count, parts=parts)
 
+    def without_share(self) -> "Reading":
+        """For a job whose use of the processors is unknown."""
+        return replace(self, parts=tuple(replace(part, job_energy_j=None) for part in self.parts))
+
+    def by_host(self) -> dict[str, "Reading"]:
+        """The parts of each node, if this is the reading of a launch on many. Otherwise empty."""
+        parts: dict[str, list[Part]] = {}
+        for part in self.parts:
+            if (host := part.details.get("host")) and part.name.startswith(f"{host}/"):
+                parts.setdefault(host, []).append(part)
+        return {host: Reading(self.time_s, tuple(own)) for host, own in parts.items()}
+
     def part(self, name: str) -> Part:
         return {part.name: part for part in self.parts}[name]
 
@@ -158,8 +185,11 @@ def mean(readings: Sequence[Reading]) -> Reading:
 
     Its interval does not narrow, because a sensor's bias repeats too.
     """
-    if len(readings) == 1:
-        return readings[0]
+    return readings[0] if len(readings) == 1 else total(readings).per(len(readings))
+
+
+def total(readings: Sequence[Reading]) -> Reading:
+    """The sum of readings that cover the same parts at different times."""
     by_name: dict[str, list[Part]] = {}
     for reading in readings:
         for part in reading.parts:
@@ -168,8 +198,8 @@ def mean(readings: Sequence[Reading]) -> Reading:
     if len({reading.covered for reading in readings}) > 1:
         raise ValueError("readings that cover different parts have no mean")
     return Reading(
-        time_s=sum(reading.time_s for reading in readings) / len(readings),
-        parts=tuple(_mean_part(parts, len(readings)) for parts in by_name.values()),
+        time_s=sum(reading.time_s for reading in readings),
+        parts=tuple(_mean_part(parts, 1) for parts in by_name.values()),
         not_covered=tuple(dict.fromkeys(m for reading in readings for m in reading.not_covered)),
         warnings=tuple(dict.fromkeys(warnings)),
         remedies=tuple(dict.fromkeys(text for reading in readings for text in reading.remedies)),
@@ -187,6 +217,6 @@ def _mean_part(parts: Sequence[Part], count: int) -> Part:
         low_j=together.low_j / count,
         high_j=together.high_j / count,
         job_energy_j=None if together.job_energy_j is None else together.job_energy_j / count,
-        details={},
+        details={"host": parts[0].details["host"]} if "host" in parts[0].details else {},
         trace=Trace(),
     )

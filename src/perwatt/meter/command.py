@@ -9,20 +9,31 @@ import signal
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from perwatt.errors import PerwattError
-from perwatt.meter.launchers import Launch, job_environment, launches, running_under
+from perwatt.errors import InputError, PerwattError
+from perwatt.meter.launchers import (
+    Launch,
+    allocated_nodes,
+    fills_allocation,
+    job_environment,
+    launches,
+    running_under,
+)
 from perwatt.meter.relay import Relay
-from perwatt.meter.sampler import Meter
-from perwatt.meter.sensors import survey
+from perwatt.meter.station import Options, stationed
 from perwatt.reading import Missing, Reading
+from perwatt.store.nodes import lacking
 from perwatt.store.record import Run
 
+if TYPE_CHECKING:
+    from perwatt.meter.allocation import Samplers
+
 _SIGNALLED = 128  # a shell reports death by a signal as this plus its number
+_NO_OPTIONS = Options()
 _FIRST_LOOK_S = 0.02
 _LATER_LOOKS_S = 1.0
 _LOOK_BUDGET = 0.001  # of one core, for watching what the command launches
@@ -44,44 +55,105 @@ def run_command(
     repeat: int = 1,
     name: str | None = None,
     stdout: int | None = None,
+    options: Options = _NO_OPTIONS,
+    all_nodes: bool = False,
 ) -> Iterator[Run]:
     """Run and meter `argv` up to `repeat` times, stopping at a failure or when told to end.
 
     `stdout` is a descriptor for the command's output, in place of this process's own.
+    `all_nodes` meters the whole Slurm allocation even if no launcher shows in `argv`.
     """
     environ = job_environment(argv, os.environ)
-    meter = Meter(survey(environ), living_children=False)  # each has ended by the time it counts
-    for count in range(1, repeat + 1):
-        launched = launches(argv, environ)
-        relay.post_witness()
-        window = meter.open()
-        try:
-            child = _start(argv, relay, stdout)
-            code = _wait(child, relay, launched, environ)
-        finally:
-            meter.close(window)
-        reading = _with_launches(window.reading(children_only=True), launched)
-        details = {"signal": -code} if code < 0 else {}
-        if repeat > 1:
-            details |= {"repeat": count, "repeats": repeat}
-        yield replace(
-            Run.here(reading, "run", name or shlex.join(argv), details),
-            command=tuple(argv),
-            exit_status=code if code >= 0 else _SIGNALLED - code,
-        )
-        if code or relay.told_to_end:
-            return
+    nodes = allocated_nodes(environ)
+    if all_nodes and not nodes:
+        raise InputError("--all-nodes needs a Slurm allocation. Use it under sbatch or salloc.")
+    with ExitStack() as stack:
+        samplers, note = None, None
+        if nodes and (all_nodes or fills_allocation(launches(argv, environ))):
+            samplers, note = _samplers(stack, relay, nodes, options, environ)
+        # Beside samplers, the station only stands by in case all of them are lost.
+        here = {**environ, "PERWATT_METER": ""} if samplers else environ
+        station = stack.enter_context(stationed(_NO_OPTIONS if samplers else options, here))
+        meters = [samplers, station] if samplers else [station]
+        for count in range(1, repeat + 1):
+            launched = launches(argv, environ)
+            with relay.interruptible() if count == 1 else nullcontext():
+                meters[0].prepare()
+            relay.post_witness()
+            for meter in meters:
+                meter.open()
+            try:
+                code = _wait(_start(argv, relay, stdout), relay, launched, environ)
+            finally:
+                for meter in reversed(meters):
+                    meter.close()
+            if not relay.told_to_end:
+                meters[0].mark()
+            if samplers and (whole := samplers.run()):
+                beyond = {one for one in launched if one.remote and not fills_allocation({one})}
+                reading, details = _with_launches(whole.reading, beyond), dict(whole.details)
+            else:
+                reading = _with_launches(station.window.reading(children_only=True), launched)
+                details = station.details(reading)
+                if why := "all were lost" if samplers else note:
+                    reading = lacking(reading, "the allocation's samplers", why)
+            details |= {"signal": -code} if code < 0 else {}
+            if repeat > 1:
+                details |= {"repeat": count, "repeats": repeat}
+            run = blank_run(argv, name)
+            yield replace(run, reading=reading, details=details, exit_status=exit_status(code))
+            if code or relay.told_to_end:
+                return
 
 
-def exit_like(run: Run) -> NoReturn:
+def blank_run(argv: Sequence[str], name: str | None) -> Run:
+    """The record of a command, as yet without figures."""
+    return replace(Run.here(Reading(0.0, ()), "run", name or shlex.join(argv)), command=tuple(argv))
+
+
+def launch_and_wait(argv: Sequence[str], relay: Relay, stdout: int | None) -> int:
+    """The return code of a command that something else meters."""
+    child = _start(argv, relay, stdout)
+    while (code := child.poll()) is None:
+        relay.pass_on(child.pid, _LATER_LOOKS_S)
+    return code
+
+
+def exit_status(code: int) -> int:
+    return code if code >= 0 else _SIGNALLED - code
+
+
+def exit_like(code: int) -> NoReturn:
     """End this process as the command ended, so that a shell loop still stops at Ctrl-C."""
-    if number := run.details.get("signal"):
+    if code < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the core file is the command's
         with suppress(OSError):  # SIGKILL has no other disposition
-            signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
-        os.kill(os.getpid(), number)
-    raise SystemExit(run.exit_status)
+            signal.signal(-code, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {-code})
+        os.kill(os.getpid(), -code)
+    raise SystemExit(exit_status(code))
+
+
+def _samplers(
+    stack: ExitStack, relay: Relay, nodes: int, options: Options, environ: dict[str, str]
+) -> "tuple[Samplers | None, str | None]":
+    """The allocation's samplers, or why there are none."""
+    from perwatt.meter.allocation import sampling
+
+    with ExitStack() as attempt, relay.interruptible():
+        try:
+            samplers = attempt.enter_context(sampling(nodes, options, environ))
+        except OSError as error:
+            why = f"srun cannot be run: {error.strerror}"
+        else:
+            started = samplers.start()
+            if started and (samplers.everywhere or not options.has_limits):
+                stack.push(attempt.pop_all())
+                return samplers, None
+            why = f"they did not start ({samplers.complaint})"
+    if options.has_limits:
+        raise InputError(f"Limits need a sampler on every node, but {why}. Nothing was run.")
+    return None, why
 
 
 def _start(argv: Sequence[str], relay: Relay, stdout: int | None) -> "subprocess.Popen[bytes]":
@@ -129,8 +201,8 @@ def _wait(
 def _with_launches(reading: Reading, launched: set[Launch]) -> Reading:
     if remote := " and ".join(sorted({one.launcher for one in launched if one.remote})):
         warning = (
-            f"The reading is incomplete: {remote} starts work on other nodes, and only this node "
-            "was metered. Start one 'perwatt run' on each node instead."
+            f"The reading is incomplete: {remote} starts work on nodes that were not metered. "
+            "Put 'perwatt run' after the launcher, or in a Slurm allocation add --all-nodes."
         )
         return replace(
             reading,
@@ -143,6 +215,5 @@ def _with_launches(reading: Reading, launched: set[Launch]) -> Reading:
             "srun hands its tasks to Slurm's daemon, so the job's share of this node is unknown. "
             "Write 'srun perwatt run -- COMMAND' to get it."
         )
-        parts = tuple(replace(part, job_energy_j=None) for part in reading.parts)
-        return replace(reading, parts=parts, warnings=(warning, *reading.warnings))
+        return replace(reading.without_share(), warnings=(warning, *reading.warnings))
     return reading

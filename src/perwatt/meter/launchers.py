@@ -9,6 +9,9 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from perwatt.errors import InputError
+from perwatt.units import parse
+
 # fmt: off
 _ALWAYS_REMOTE = {
     "ssh", "rsh", "pdsh", "clush", "pssh", "parallel-ssh", "sbatch", "salloc", "qsub", "qrsh",
@@ -20,11 +23,13 @@ _WRAPPERS = {
     "env", "time", "nice", "nohup", "timeout", "stdbuf", "taskset", "numactl", "setsid", "exec",
     "command", "sudo", "sshpass", "do", "then", "else", "if",
 }
+_CONTAINERS = {"apptainer", "singularity", "starter", "starter-suid", "shifter", "ch-run", "enroot"}
 # fmt: on
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish"}
 _LAUNCHERS = _ALWAYS_REMOTE | _MPI | {"srun", "torchrun"}
 _HOST_LISTS = {"H", "host", "hosts", "hostlist"}
 _HOST_FILES = {"f", "hostfile", "machinefile", "default-hostfile"}
+_RANK_PATIENCE_S = 5.0
 _ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
 
 
@@ -52,6 +57,34 @@ def launches(argv: Sequence[str], environ: Mapping[str, str]) -> set[Launch]:
         elif not (_ASSIGNMENT.fullmatch(word) or (wrapped and re.match(r"[-\d]", word))):
             break
     return set()
+
+
+def only_passes_on(argv: Sequence[str]) -> bool:
+    """Whether a process is a shell, a wrapper or a container, and so not a job's own program."""
+    name = _program(argv[0]).partition(" ")[0].lower() if argv else ""
+    return name in _SHELLS | _WRAPPERS | _CONTAINERS
+
+
+def allocated_nodes(environ: Mapping[str, str]) -> int:
+    """The size of the Slurm allocation that this process is in, or 0."""
+    nodes = _slurm_nodes(environ)
+    return int(nodes) if environ.get("SLURM_JOB_ID") and nodes.isdecimal() else 0
+
+
+def fills_allocation(launched: set[Launch]) -> bool:
+    """Whether work goes to other nodes, and only through launchers that stay in an allocation."""
+    remote = {one.launcher for one in launched if one.remote}
+    return bool(remote) and remote <= _MPI | {"srun"}
+
+
+def rank_patience_s(environ: Mapping[str, str]) -> float:
+    """How long to wait for ranks that may never come."""
+    if not (text := environ.get("PERWATT_RANK_WAIT")):
+        return _RANK_PATIENCE_S
+    try:
+        return min(max(parse(text, "s"), 0.1), 3600.0)
+    except InputError as error:
+        raise InputError(f"PERWATT_RANK_WAIT: {error}") from None
 
 
 def running_under(pid: int) -> Iterator[list[str]]:

@@ -49,6 +49,15 @@ class Relay:
     def _ends(self, number: int) -> bool:
         return number in _ENDING and signal.getsignal(number) != signal.SIG_IGN
 
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Let a request to end act on perwatt itself, while there is no command to take it."""
+        mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDING - self._mask)
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
     def post_witness(self) -> None:
         """Replace the witness with one that has seen nothing. It ends when its pipe closes."""
         old, self._witness = self._witness, None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from perwatt.reading import mean
+from perwatt.store.nodes import SPLIT
 from perwatt.store.record import Run
 
 
@@ -50,7 +51,11 @@ class Repeats:
             cause = "The repeats cover different parts" if unlike else "Stopped early"
             note = f"{cause}: the figures are from {len(self.counted)} of {self.asked} runs."
             reading = replace(reading, warnings=(note, *reading.warnings))
-        return replace(self.runs[-1], reading=reading)
+        details = dict(self.runs[-1].details)
+        for key in SPLIT if SPLIT[0] in details else ():
+            values: list[Any] = [run.details.get(key) for run in self.counted]
+            details[key] = None if None in values else sum(values) / len(values)
+        return replace(self.runs[-1], reading=reading, details=details)
 
     @property
     def energy(self) -> Spread | None:
@@ -62,6 +67,7 @@ class Repeats:
 
     def to_json(self) -> dict[str, Any]:
         data = self.summary.to_json(traces=self.asked == 1) | {"repeats": len(self.counted)}
+        data |= {key: data["details"][key] for key in SPLIT if key in data["details"]}
         for quantity, unit, spread in (("energy", "j", self.energy), ("time", "s", self.time)):
             for statistic, value in zip(("stdev", "min", "max"), spread or [None] * 3, strict=True):
                 data[f"{quantity}_{statistic}_{unit}"] = value

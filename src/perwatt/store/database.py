@@ -1,15 +1,20 @@
 """The SQLite file: opening it safely, and bringing its schema up to date."""
 
+import errno
+import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from perwatt.errors import PerwattError
+from perwatt.store.lock import LEASE_S, FolderLock
 
 FILE_NAME = "runs.sqlite"
+LOCK_NAME = "runs.lock"
 BUSY_S = 10.0  # how long to wait for other processes
+_UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 
 # Entry N holds the statements that take version N to N + 1. Released entries never change.
 MIGRATIONS: list[tuple[str, ...]] = [
@@ -38,37 +43,79 @@ class StoreError(PerwattError):
     """The store cannot be used. The message names the file and the remedy."""
 
 
+class _Connection(sqlite3.Connection):
+    lock: FolderLock | None = None
+
+
 @contextmanager
 def connect(folder: Path, *, create: bool) -> Iterator[sqlite3.Connection]:
     """The store in `folder`, at the present version. One that is absent reads as empty.
 
-    It keeps SQLite's rollback journal: a write-ahead log needs memory shared between all writers,
-    which the nodes that mount one network file system do not have.
+    On a network file system SQLite's locks may be local to each node, or absent. So the file is
+    open only under a lock of our own, which also makes NFS show each node the last one's writes.
+    Readers take it too: one that saw a writer's journal would roll it back as a dead one's.
+    There is no write-ahead log, which needs memory shared between all writers.
     """
     path = folder / FILE_NAME
     try:
         if create:
             _create_privately(path)
-        name = path if path.exists() else ":memory:"
-        with closing(sqlite3.connect(name, timeout=BUSY_S, isolation_level=None)) as database:
-            database.row_factory = sqlite3.Row
+        with ExitStack() as stack:
+            name, lock = ":memory:", None
+            if path.exists():
+                if lock := _locked(folder, reading=not create):
+                    stack.callback(lock.release)
+                name = f"{path.absolute().as_uri()}?mode={'rw' if lock else 'ro'}"
+                name += "" if _has_locks(path) else "&nolock=1"
+            database = sqlite3.connect(
+                name, timeout=BUSY_S, isolation_level=None, uri=True, factory=_Connection
+            )
+            stack.callback(database.close)
+            database.lock, database.row_factory = lock, sqlite3.Row
             _migrate(database, path)
             yield database
     except (OSError, sqlite3.Error) as error:
         reason = getattr(error, "strerror", None) or error
         if type(error) is sqlite3.DatabaseError:
             remedy = "It is damaged: move it away to start a new one"
+        elif isinstance(error, TimeoutError):
+            remedy = f"Try again: a dead node's lock lapses after {LEASE_S:.0f} s"
         else:
-            remedy = "Set PERWATT_HOME to a folder that you can write and that supports file locks"
+            remedy = "Set PERWATT_HOME to a folder that you can write"
         raise StoreError(f"Cannot use the store {path}: {reason}. {remedy}.") from error
 
 
 @contextmanager
 def transaction(database: sqlite3.Connection) -> Iterator[None]:
     """Takes the write lock at once, because waiting for it later could deadlock."""
+    confirm = lock.confirm if (lock := getattr(database, "lock", None)) else lambda: None
+    confirm()
     database.execute("BEGIN IMMEDIATE")
     with database:
         yield
+        confirm()
+
+
+def _locked(folder: Path, *, reading: bool) -> FolderLock | None:
+    """None for a reader of a folder that is full or cannot be written."""
+    lock = FolderLock(folder / LOCK_NAME)
+    try:
+        lock.acquire(BUSY_S)
+    except OSError as error:
+        if reading and error.errno in _UNWRITABLE:
+            return None
+        raise
+    return lock
+
+
+def _has_locks(path: Path) -> bool:
+    """SQLite's own locks are kept where they exist, for other programs that open the file."""
+    with path.open("rb") as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB, 1)
+        except OSError as error:
+            return error.errno in (errno.EACCES, errno.EAGAIN)
+    return True
 
 
 def _create_privately(path: Path) -> None:

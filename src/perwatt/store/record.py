@@ -69,3 +69,17 @@ class Run:
             "slurm": self.slurm._asdict() if self.slurm else None,
             "details": dict(self.details),
         }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Run":
+        return cls(
+            Reading.from_json(data),
+            data["kind"],
+            data["name"],
+            data["host"],
+            data["details"],
+            None if data["command"] is None else tuple(data["command"]),
+            data["exit_status"],
+            SlurmJob(**data["slurm"]) if data["slurm"] else None,
+            data["id"],
+        )

@@ -1,6 +1,7 @@
 """Saving and finding runs."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ _LISTED = ["kind", "name", "host", "command", "exit_status", *_SLURM, "details",
 _INSERT = f"INSERT INTO runs ({', '.join(_LISTED)}, traces) VALUES ({'?, ' * len(_LISTED)}?)"
 _LARGEST_ID = 2**63 - 1
 
+LAUNCHES = "launches"  # the folder in which the nodes of a launch meet
+
 _reported: set[str] = set()
 
 
@@ -27,14 +30,20 @@ def save(
     return next(iter(save_runs([Run.here(reading, kind, name, details)])), None)
 
 
-def save_runs(runs: Sequence[Run], folder: Path | None = None) -> list[int]:
+def save_runs(
+    runs: Sequence[Run], folder: Path | None = None, *, superseding: str | None = None
+) -> list[int]:
     """Store all of `runs` or none, and give their ids.
 
+    `superseding` names a launch whose earlier, provisional record they replace.
     This never raises. A failure gives no ids, and is logged once as a warning of `perwatt`.
     """
     try:
         rows = [_row(run) for run in runs]
         with connect(folder or home(), create=True) as database, transaction(database):
+            if superseding:
+                query = "DELETE FROM runs WHERE json_extract(details, '$.launch') = ?"
+                database.execute(query, [superseding])
             return [database.execute(_INSERT, row).lastrowid or 0 for row in rows]
     except Exception as error:
         if str(error) not in _reported:
@@ -57,6 +66,7 @@ def find_runs(
     given = {column: _storable(value) for column, value in wanted.items() if value is not None}
     where = " AND ".join(["1", *(f"{column} = ?" for column in given)])
     query = f"SELECT id, {', '.join(_LISTED)} FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
+    _collect_abandoned()
     with connect(home(), create=False) as database:
         most = -1 if limit is None else min(limit, _LARGEST_ID)
         rows = database.execute(query, [*given.values(), most]).fetchall()
@@ -65,6 +75,7 @@ def find_runs(
 
 def load_run(run_id: int | str) -> Run:
     """The run with this id, or the newest for "last", with its traces."""
+    _collect_abandoned()
     with connect(home(), create=False) as database:
         row = _find(database, run_id, "*")
     return _run(dict(row))
@@ -76,6 +87,13 @@ def attach(run_id: int | str, key: str, value: Any) -> None:
         row = _find(database, run_id, f"id, {', '.join(_LISTED)}")
         details = json.dumps({**_run(dict(row)).details, key: value}, allow_nan=False)
         database.execute("UPDATE runs SET details = ? WHERE id = ?", [details, row["id"]])
+
+
+def _collect_abandoned() -> None:
+    if os.path.isdir(home() / LAUNCHES):  # noqa: PTH112, which never raises
+        from perwatt.store.meeting import collect_abandoned
+
+        collect_abandoned(home())
 
 
 def _find(database: sqlite3.Connection, run_id: int | str, columns: str) -> sqlite3.Row:
