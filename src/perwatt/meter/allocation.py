@@ -13,13 +13,13 @@ from typing import Any
 
 from perwatt.errors import InputError
 from perwatt.meter.agent import TAG
+from perwatt.meter.launchers import sampler_patience_s
 from perwatt.meter.station import Options
 from perwatt.store.nodes import combine, lacking, some
 from perwatt.store.record import Run
 from perwatt.units import parse
 
-START_S = 60.0  # Python may load slowly from a file system that every node asks at once
-ANSWER_S = 20.0
+_START = 6  # times the patience: Python loads slowly from a file system that all nodes ask at once
 _END_S = 5.0
 # srun reads its options from variables too, and the job's would reshape or redirect this step.
 # fmt: off
@@ -45,6 +45,7 @@ class Samplers:
         assert step.stdout
         self._orders, self._answers = step.stdin, step.stdout
         self._nodes, self._options = nodes, options
+        self._patience_s = sampler_patience_s(os.environ)
         self._unread = b""
         self._pieces: dict[str, list[str]] = {}
         self._hosts: dict[str, str] = {}  # of the samplers that have answered every order
@@ -54,29 +55,31 @@ class Samplers:
     def start(self) -> bool:
         """Whether any sampler is ready."""
         brief = json.dumps({"options": self._options, "nodes": self._nodes})
-        greetings = self._ask(brief, START_S, self._nodes)
+        greetings = self._ask(brief, _START * self._patience_s, self._nodes)
         self._hosts = {name: answer["host"] for name, answer in greetings.items()}
-        return bool(self._order("start", START_S))
+        return bool(self._order("start", _START * self._patience_s))
 
     @property
     def everywhere(self) -> bool:
         return len(self._hosts) == self._nodes
 
     def prepare(self) -> None:
-        self._order("prepare", (self._options.baseline_s or 0.0) + self._marker_s + ANSWER_S)
+        self._order(
+            "prepare", (self._options.baseline_s or 0.0) + self._marker_s + self._patience_s
+        )
 
     def open(self) -> None:
-        self._order("open", ANSWER_S)
+        self._order("open", self._patience_s)
 
     def close(self) -> None:
-        self._order("close", ANSWER_S)
+        self._order("close", self._patience_s)
 
     def mark(self) -> None:
-        self._order("mark", self._marker_s + ANSWER_S)
+        self._order("mark", self._marker_s + self._patience_s)
 
     def run(self) -> Run | None:
         """What the nodes drew between `open` and `close`, unless no sampler is left."""
-        nodes = [Run.from_json(data) for data in self._order("report", ANSWER_S).values()]
+        nodes = [Run.from_json(data) for data in self._order("report", self._patience_s).values()]
         if not nodes:
             return None
         run = combine(sorted(nodes, key=lambda node: node.host))

@@ -93,7 +93,7 @@ class CollectiveRegion:
         handed = {r: gpus for one in link.comm.allgather(mine) for r, gpus in one.items()}
         if link.rank in handed:
             meter = self.meter or _meter_without_settings()
-        window = meter and meter.open(self.period_s)
+        window = meter.open(self.period_s) if meter else None
         link.comm.Barrier()  # no rank starts work before its node is metered
         visit = _Visit(link, hosts, handed, meter, window, found.has_gpu, _cpu_s())
         self._visits.append(visit)

@@ -24,7 +24,7 @@ from perwatt.meter.launchers import (
     running_under,
 )
 from perwatt.meter.relay import Relay
-from perwatt.meter.station import Options, stationed
+from perwatt.meter.station import Options, Station, stationed
 from perwatt.reading import Missing, Reading
 from perwatt.store.nodes import lacking
 from perwatt.store.record import Run
@@ -74,7 +74,7 @@ def run_command(
         # Beside samplers, the station only stands by in case all of them are lost.
         here = {**environ, "PERWATT_METER": ""} if samplers else environ
         station = stack.enter_context(stationed(_NO_OPTIONS if samplers else options, here))
-        meters = [samplers, station] if samplers else [station]
+        meters: list[Samplers | Station] = [samplers, station] if samplers else [station]
         for count in range(1, repeat + 1):
             launched = launches(argv, environ)
             with relay.interruptible() if count == 1 else nullcontext():

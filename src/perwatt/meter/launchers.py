@@ -30,6 +30,7 @@ _LAUNCHERS = _ALWAYS_REMOTE | _MPI | {"srun", "torchrun"}
 _HOST_LISTS = {"H", "host", "hosts", "hostlist"}
 _HOST_FILES = {"f", "hostfile", "machinefile", "default-hostfile"}
 _RANK_PATIENCE_S = 5.0
+_SAMPLER_PATIENCE_S = 10.0
 _ASSIGNMENT = re.compile(r"\w+=.*", re.DOTALL)
 
 
@@ -79,12 +80,21 @@ def fills_allocation(launched: set[Launch]) -> bool:
 
 def rank_patience_s(environ: Mapping[str, str]) -> float:
     """How long to wait for ranks that may never come."""
-    if not (text := environ.get("PERWATT_RANK_WAIT")):
-        return _RANK_PATIENCE_S
+    return _patience_s(environ, "PERWATT_RANK_WAIT", _RANK_PATIENCE_S)
+
+
+def sampler_patience_s(environ: Mapping[str, str]) -> float:
+    """How long to wait for the answer of another node's sampler."""
+    return _patience_s(environ, "PERWATT_SAMPLER_WAIT", _SAMPLER_PATIENCE_S)
+
+
+def _patience_s(environ: Mapping[str, str], variable: str, usual_s: float) -> float:
+    if not (text := environ.get(variable)):
+        return usual_s
     try:
         return min(max(parse(text, "s"), 0.1), 3600.0)
     except InputError as error:
-        raise InputError(f"PERWATT_RANK_WAIT: {error}") from None
+        raise InputError(f"{variable}: {error}") from None
 
 
 def running_under(pid: int) -> Iterator[list[str]]:

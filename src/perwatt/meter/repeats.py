@@ -66,8 +66,9 @@ class Repeats:
         return Spread.of([run.reading.time_s for run in self.counted])
 
     def to_json(self) -> dict[str, Any]:
-        data = self.summary.to_json(traces=self.asked == 1) | {"repeats": len(self.counted)}
-        data |= {key: data["details"][key] for key in SPLIT if key in data["details"]}
+        run = self.summary
+        data = run.to_json(traces=self.asked == 1) | {"repeats": len(self.counted)}
+        data |= {key: value for key, value in run.details.items() if key in (*SPLIT, "nodes")}
         for quantity, unit, spread in (("energy", "j", self.energy), ("time", "s", self.time)):
             for statistic, value in zip(("stdev", "min", "max"), spread or [None] * 3, strict=True):
                 data[f"{quantity}_{statistic}_{unit}"] = value
