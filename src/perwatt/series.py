@@ -1,5 +1,6 @@
 """Time series: values that hold from one time to the next, and users' files of them."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ _TIME_NAMES = (
     *("elapsed", "t"),
 )
 _SERIAL_DAYS = (32_874, 54_789)  # 1990 to 2050, as spreadsheets count
+_RISING = 0.9  # the least share of a counter's changes that are upward
 _POWER_NAMES = ("cap", "power cap", "limit", "power limit", "power", "power draw")
 
 
@@ -126,7 +128,7 @@ def missing_column(table: pd.DataFrame, wanted: str) -> InputError:
 
 def value_column(table: pd.DataFrame, *names: str) -> str | None:
     """The first of `names`, else the only column beside the time, else the only one in watts."""
-    others = [name for name in table.columns if name not in _time_columns(table)]
+    others = [name for name in table.columns if name not in time_columns(table)]
     in_watts = [name for name in others if unit_of(table, name).endswith(("w", "watt", "watts"))]
     only = next((found[0] for found in (others, in_watts) if len(found) == 1), None)
     return tables.find_column(others, *names) or only
@@ -134,15 +136,26 @@ def value_column(table: pd.DataFrame, *names: str) -> str | None:
 
 def unit_of(table: pd.DataFrame, column: str) -> str:
     """The unit in a column's name, else in its first cell that has one, in lower case."""
-    if named := tables.split_unit(_titled(column))[1]:
+    if named := tables.split_unit(titled(column))[1]:
         return named.lower()
     found = table[column].head(100).astype("str").str.extract(r"\d\s*([a-zA-Z]+)$")[0].dropna()
     return str(found.iloc[0]).lower() if len(found) else ""
 
 
+def holds_energy(column: str, unit: str) -> bool:
+    """Whether a meter's column is energy and not power, by its unit or else its name."""
+    return bool(re.search(r"(?i)(wh|j|joules?)$", unit) if unit else "energy" in column.lower())
+
+
+def is_counter(energies: Floats) -> bool:
+    """Whether readings in order of time add up, or each is the energy of its own interval."""
+    changes = np.diff(energies)
+    return bool(np.sum(changes > 0) > _RISING * np.count_nonzero(changes))
+
+
 def read_quantity(table: pd.DataFrame, column: str, unit: str) -> Floats:
     """A column in `unit`, which its name or every one of its cells must state."""
-    scale = 1.0 if is_opendc(table) else tables.column_scale(table, _titled(column), unit)
+    scale = 1.0 if is_opendc(table) else tables.column_scale(table, titled(column), unit)
     values = tables.numbers(table, column, unit, scale=scale)
     if scale is None:
         bare = (np.abs(values) > 0) & table[column].astype("str").str.contains(r"[\d.]$").to_numpy()
@@ -158,24 +171,38 @@ def read_times(table: pd.DataFrame, clock: Clock, *, elapsed_from_s: float = 0.0
     name = tables.origin(table).name
     if table.empty:
         raise InputError(f"{name} has no rows. Add a time and a value below the header.")
-    column, *time_of_day = _time_columns(table)
+    columns = time_columns(table)
+    seconds, kind = read_moments(table, columns)
+    if kind == "number":
+        return seconds + elapsed_from_s
+    if kind == "wall" and clock.zone:
+        seconds = tables.localized(table, columns[0], seconds, clock.zone)
+    dates = pd.DatetimeIndex(np.round(seconds * 1e6).astype("datetime64[us]"))
+    zoned = kind == "instant" or clock.zone
+    return clock.seconds(dates.tz_localize("UTC") if zoned else dates, f"The time in {name}")
+
+
+def read_moments(table: pd.DataFrame, columns: list[str]) -> tuple[Floats, tables.Kind]:
+    """As `tables.moments`, for `time_columns`. Unix times are instants, and none may be missing."""
+    column, *time_of_day = columns
     if time_of_day:
         joined = table[column].astype("str") + " " + table[time_of_day[0]].astype("str")
         table = table.assign(**{column: joined})
-    scale = 1e-3 if is_opendc(table) else tables.column_scale(table, _titled(column), "s")
+    scale = 1e-3 if is_opendc(table) else tables.column_scale(table, titled(column), "s")
     seconds, kind = tables.moments(table, column, scale=scale)
     if (unknown := ~np.isfinite(seconds)).any():
         fault = "is no time. Fill it in, or remove the row."
         raise tables.refusal(table, column, int(unknown.argmax()), fault)
-    if kind == "number" and not tables.unix_seconds(seconds):
+    if kind == "number" and len(seconds):
+        if per := tables.unix_seconds(seconds):
+            return seconds / per, "instant"
         if scale is None and _SERIAL_DAYS[0] < seconds.min() <= seconds.max() < _SERIAL_DAYS[1]:
             fault = (
                 "may be a spreadsheet's number for a date. Format the column as dates, or name it "
                 "time_s if it holds seconds."
             )
             raise tables.refusal(table, column, 0, fault)
-        return seconds + elapsed_from_s
-    return clock.seconds(tables.times(table, column, clock.zone), f"The time in {name}")
+    return seconds, kind
 
 
 def in_order(table: pd.DataFrame, column: str, times_s: Floats, values: Floats) -> Steps:
@@ -190,13 +217,13 @@ def in_order(table: pd.DataFrame, column: str, times_s: Floats, values: Floats) 
     return Steps(unique_s, values[first])
 
 
-def _titled(column: str) -> str:
+def titled(column: str) -> str:
     """A name that is only a unit, such as "kW" or "hours", as a name with that unit."""
     titled = f"value {column}"
     return titled if tables.split_unit(titled)[1] == column else column
 
 
-def _time_columns(table: pd.DataFrame) -> list[str]:
+def time_columns(table: pd.DataFrame) -> list[str]:
     """The time, or the date and the time of day. Where no name tells, the first column."""
     date, time = tables.find_column(table, "date"), tables.find_column(table, "time")
     if date and time and table[time].head(1).astype("str").str.match(r"\d\d?:\d\d").all():

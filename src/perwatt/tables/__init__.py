@@ -18,7 +18,15 @@ from perwatt.tables.arrow import (
     refusal,
     without,
 )
-from perwatt.tables.dates import Kind, both_instants, moments, second_lap, times, unix_seconds
+from perwatt.tables.dates import (
+    Kind,
+    both_instants,
+    localized,
+    moments,
+    second_lap,
+    times,
+    unix_seconds,
+)
 from perwatt.tables.files import FilePath, Source, open_source
 from perwatt.tables.layout import Layout
 from perwatt.tables.names import column_scale, find_column, name_key, split_unit, unit_size
@@ -44,6 +52,7 @@ __all__ = [
     "durations",
     "find_column",
     "is_text",
+    "localized",
     "matches",
     "moments",
     "name_key",

@@ -40,9 +40,9 @@ def moments(table: pd.DataFrame, column: str, *, scale: float | None = None) -> 
     values = cells(table, column)
     if is_text(values):
         text = blanked(values)
-        values = cast(text, pa.timestamp("us"))
-        if values is None:
-            values = cast(text, pa.timestamp("us", "UTC"))
+        values = _iso_dates(text)
+        if values is None and _plain_numbers(text):
+            values = text
         if values is None and matches(text[: len(text) // 2 + 1], r"\d[-/.]\d+[-/.]\d+\b").any():
             values = _spelt_dates(table, column, text)
         if values is None:
@@ -55,6 +55,18 @@ def moments(table: pd.DataFrame, column: str, *, scale: float | None = None) -> 
     micros = values.cast(pa.timestamp("us", values.type.tz), safe=False).cast(pa.int64())
     in_utc = (split_unit(column)[1] or "").upper() == "UTC"
     return as_floats(micros) / 1e6, "instant" if values.type.tz or in_utc else "wall"
+
+
+def _iso_dates(text: Any) -> Any:
+    """The usual forms, which Arrow reads many times faster than `_spelt_dates`; else None."""
+    if matches(text[:1], r"^\d{4}/\d\d/").any():
+        text = pc.replace_substring(text, "/", "-")
+    kinds = (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))
+    return next((dates for kind in kinds if (dates := cast(text, kind)) is not None), None)
+
+
+def _plain_numbers(text: Any) -> bool:
+    return cast(text, pa.float64()) is not None
 
 
 def _spelt_dates(table: pd.DataFrame, column: str, text: Any) -> Any:
@@ -137,17 +149,20 @@ def times(table: pd.DataFrame, column: str, zone: str | None = None) -> pd.Datet
             raise refusal(table, column, int(given.argmax()), f"is not a date. {_ISO}")
         seconds = seconds / per
     elif kind == "wall" and zone:
-        seconds = _in_order(table, column, seconds, zone)
+        seconds = localized(table, column, seconds, zone)
     dates = pd.DatetimeIndex(np.round(seconds * 1e6).astype("datetime64[us]"))
     return dates if kind == "wall" and not zone else dates.tz_localize("UTC")
 
 
-def _in_order(table: pd.DataFrame, column: str, wall: Floats, zone: str) -> Floats:
+def localized(table: pd.DataFrame, column: str, wall: Floats, zone: str) -> Floats:
+    """A column's `wall` times as Unix times. Their order settles the hour that autumn repeats."""
     early, late = both_instants(wall, zone)
     if (skipped := np.isnan(early) & ~np.isnan(wall)).any():
         fault = f"does not exist in {zone}, whose clocks skip it. Check the time zone."
         raise refusal(table, column, int(skipped.argmax()), fault)
     repeated = np.flatnonzero(early < late)
+    if not len(repeated):
+        return early
     falling = np.sum(np.diff(wall) < 0) > np.sum(np.diff(wall) > 0)
     for run in np.split(repeated, np.flatnonzero(np.diff(repeated) > 1) + 1):
         rows = run[::-1] if falling else run

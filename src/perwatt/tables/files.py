@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from perwatt.errors import InputError
+from perwatt.tables.workbook import sheet_as_csv
 
 FilePath = str | os.PathLike[str]
 
@@ -85,10 +86,11 @@ def _decompressed(file: io.BufferedReader, name: str) -> Any:
         archive = zipfile.ZipFile(file)
         inside = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
         if {"[Content_Types].xml", "mimetype"} & set(inside):
-            raise InputError(f"{name} is a workbook. Save the sheet as CSV.")
-        if len(inside) != 1 or archive.getinfo(inside[0]).flag_bits & 1:
+            stream = io.BytesIO(sheet_as_csv(file, name).encode())
+        elif len(inside) != 1 or archive.getinfo(inside[0]).flag_bits & 1:
             raise InputError(f"{name} holds several files, or is encrypted. Unpack it first.")
-        stream = archive.open(inside[0])
+        else:
+            stream = archive.open(inside[0])
     else:
         return file
     return io.BufferedReader(stream)

@@ -76,6 +76,8 @@ def durations(
     text = blanked(values)
     if (whole := cast(text, pa.int64())) is not None:
         return as_floats(whole) * (scale or 1.0)
+    if _is_pointed(table) and (plain := cast(text, pa.float64())) is not None:
+        return as_floats(plain) * (scale or 1.0)
     encoded = text.dictionary_encode(null_encoding="encode")
     codes = encoded.indices.to_numpy()
     known = _spelt_spans(encoded.dictionary, _ENDLESS | dict(words or {}), scale)[codes]
@@ -121,10 +123,13 @@ def _numbers(
         if pa.types.is_temporal(values.type) or pa.types.is_nested(values.type):
             raise refusal(table, column, 0, "is not a number. Choose another column.")
         return as_floats(values) * scale
-    text, habits = blanked(values), origin(table)
-    pointed = habits.decimal == "." or (habits.decimal is None and habits.separator != ";")
+    text, pointed = blanked(values), _is_pointed(table)
     if (plain := cast(text, pa.float64() if pointed else pa.int64())) is not None:
         return as_floats(plain) * scale
+    if unit and pointed and pc.all(pc.ends_with(text, f" {unit}")).as_py():
+        plain = cast(pc.utf8_slice_codeunits(text, 0, -len(unit) - 1), pa.float64())
+        if plain is not None:
+            return as_floats(plain)
     text = blanked(pc.utf8_trim_whitespace(pc.utf8_normalize(text, "NFKC")))
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     text = pc.replace_substring_regex(text, rf"{_GROUPING}(\d\d\d)", r"\1")
@@ -144,6 +149,11 @@ def _numbers(
         fault = f"is not {example or f'a number. Write it as in 1234{mark}5'}, or leave it empty."
         raise refusal(table, column, int(bad.argmax()), fault)
     return found
+
+
+def _is_pointed(table: pd.DataFrame) -> bool:
+    habits = origin(table)
+    return habits.decimal == "." or (habits.decimal is None and habits.separator != ";")
 
 
 def _suffix_size(spelling: str, unit: str | None, scale: float) -> float:

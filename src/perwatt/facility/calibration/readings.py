@@ -1,6 +1,5 @@
 """A site's meter log as mean watts over spans of time, without its gaps and dropouts."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +20,6 @@ _IT = _names("it", "total it", "it total", "compute", "cluster", "nodes")
 _FACILITY = _names("facility", "total facility", "facility total", "site", "building")
 _TOTAL = _names("total")
 _PLAIN = ("power", "power draw", "active power", "watts", "energy", "consumption", "reading")
-_RISING = 0.9  # the least share of a counter's changes that are upward
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,8 +67,7 @@ def read_meter(
 
 
 def _readings(table: pd.DataFrame, column: str, times_s: Floats) -> Readings:
-    unit = series.unit_of(table, column)
-    energy = bool(re.search(r"(wh|j|joules?)$", unit) if unit else "energy" in column.lower())
+    energy = series.holds_energy(column, series.unit_of(table, column))
     values = series.read_quantity(table, column, "J" if energy else "W")
     rows = series.in_order(table, column, times_s, values)
     sound = rows.values > 0
@@ -80,10 +77,9 @@ def _readings(table: pd.DataFrame, column: str, times_s: Floats) -> Readings:
             "Give a longer meter log."
         )
     end_s, values = rows.times_s[sound], rows.values[sound]
-    changes = np.diff(values)
-    if energy and np.sum(changes > 0) > _RISING * np.count_nonzero(changes):
+    if energy and series.is_counter(values):
         # A counter that sticks catches up, and one that drops out goes on, so those spans merge.
-        moved = np.append(True, changes != 0)
+        moved = np.append(True, np.diff(values) != 0)
         end_s, values = end_s[moved], values[moved]
         start_s, end_s, power_w = end_s[:-1], end_s[1:], np.diff(values) / np.diff(end_s)
         kept = (power_w > 0) & np.append(True, power_w[:-1] > 0)

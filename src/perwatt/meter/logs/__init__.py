@@ -1,0 +1,1 @@
+"""Energy from the logs of meters that perwatt did not read itself."""
