@@ -100,7 +100,7 @@ def test_overshoot_is_reported():
     result = run(**SURPRISE, columns={"power_w": [150, 1000]})
     assert (result.time_over_cap_s, result.peak_overshoot_w) == (100, pytest.approx(400))
     assert result.energy_over_cap_j == pytest.approx(400 * 100)
-    assert "--throttle" in result.warnings[0]
+    assert "--throttle" in result.warnings[-1]
 
 
 def test_throttling_holds_the_cap_and_stretches_the_job():
@@ -111,6 +111,20 @@ def test_throttling_holds_the_cap_and_stretches_the_job():
     assert result.throttled_node_s == pytest.approx(4 * seconds)
     assert result.time_over_cap_s == 0
     assert 599.99 < result.peak_power_w <= 600
+
+
+def test_a_job_that_fits_only_when_slowed_runs_with_throttling():
+    jobs = [(0, 100, 100, 4)]
+    assert run(jobs, 4, cap="1kW").never_ran == 1
+    result = run(jobs, 4, cap="1kW", throttle=True)
+    assert (result.jobs, result.time_over_cap_s) == (1, 0)
+    assert result.makespan_s == pytest.approx(100 * (0.7 / 0.75**0.5 + 0.3))
+    assert run(jobs, 4, cap="500W", throttle=True).never_ran == 1
+
+
+def test_a_cap_just_above_idle_is_pointed_out():
+    assert "--sleep" in run([(0, 10, 10, 1)], 20, cap="2.2kW").warnings[0]
+    assert run([(0, 10, 10, 1)], 20, cap="4kW").warnings == []
 
 
 def test_throttling_stops_at_its_floor():
@@ -157,6 +171,13 @@ def test_binned_power_keeps_the_energy_and_the_peak():
         ({"blackout": "2024-01-02/2024-01-01"}, "must end after"),
         ({"blackout": "9999-01-01/1h"}, "centuries"),
         ({"policy": "quick"}, "policy: 'quick' does not fit"),
+        ({"sleep": True}, "not true or false"),
+        ({"cap": True}, "not a bool"),
+        ({"machine": {"nodes": 4}}, "catalogue name or a machine file"),
+        ({"from_": "2h", "to": "1h"}, "later than --from"),
+        ({"from_": "2025-01-01"}, "No job"),
+        ({"to": "20231231"}, "No job"),
+        ({"from_": "5x"}, "--from: '5x' is not a time"),
         ({"cpa": "1kW"}, "Did you mean 'cap'"),
         ({"order": "fair-share"}, "needs users"),
     ],
@@ -164,3 +185,8 @@ def test_binned_power_keeps_the_energy_and_the_peak():
 def test_refusals(options, message):
     with pytest.raises(InputError, match=message):
         pw.simulate(log_of(submit_s=[0], run_s=1, nodes=1), nodes=4, **options)
+
+
+def test_the_range_of_assumed_energy_follows_the_clock():
+    result = run([(0, 1000, 1000, 1)], 1, missing_power=200, clock=0.5)
+    assert result.job_energy_range_j == pytest.approx((1700 * 100, 1700 * 150))

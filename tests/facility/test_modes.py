@@ -1,5 +1,6 @@
 """TSUBAME's operating modes, and sleep. Nodes draw 100 W idle and 300 W busy."""
 
+import numpy as np
 import pytest
 from standins.facility import H, run, starts
 
@@ -39,7 +40,7 @@ def test_notice_keeps_later_jobs_clear_of_a_blackout():
 
 def test_a_job_that_overruns_the_night_is_not_requeued_for_ever():
     result = run([(21 * H, 20 * H, H, 4)], 4, peak_shift="2", overrun="allow")
-    assert (result.requeues, result.never_ran, result.lost_node_s) == (1, 1, 48 * H)
+    assert (result.requeues, result.never_ran, result.lost_node_s) == (3, 1, 3 * 48 * H)
 
 
 def test_idle_nodes_sleep_and_take_time_and_energy_to_wake():
@@ -57,3 +58,24 @@ def test_sleeping_nodes_make_room_under_a_cap():
     assert run(jobs, 10, cap="1100W").never_ran == 1
     result = run(jobs, 10, cap="1100W", sleep="1h")
     assert (starts(result), result.peak_power_w) == ([0], 1100)
+
+
+def test_a_job_that_was_late_once_gets_another_night():
+    jobs = [(21 * H, 11 * H, 11 * H, 4)]
+    result = run(jobs, 4, peak_shift="2", cap="700W@20h/14h", throttle=True)
+    assert result.jobs == 1
+    late = run(
+        [(0, 10 * H + 120, 10 * H, 4)], 4, peak_shift="2", overrun="allow", blackout="111660s/1h"
+    )
+    assert (late.requeues, starts(late)) == (1, [45 * H])
+
+
+@pytest.mark.parametrize("policy", ["easy", "conservative"])
+def test_late_jobs_do_not_take_every_night_from_a_wide_one(policy):
+    small = [(hour * H, H + 30, H, 1) for hour in np.arange(1, 24 * 30)]
+    result = run([(0, H, 12 * H, 10), *small], 10, peak_shift="5", overrun="allow", policy=policy)
+    assert starts(result)[0] < 5 * 24 * H
+
+
+def test_sleep_does_not_shut_out_a_job_that_fills_the_night():
+    assert starts(run([(10 * H, H, 12 * H, 4)], 4, peak_shift="2", sleep="1h")) == [21 * H]

@@ -81,7 +81,7 @@ def test_fault_a_job_killed_at_its_limit_uses_energy_up_to_the_kill():
 def test_fault_all_jobs_are_rejected(policy):
     result = run([(0, 10, 10, 9), (5, 10, 10, 3)], 4, cap="900W", policy=policy)
     assert (result.jobs, result.never_ran_jobs.tolist(), result.mean_wait_s) == (0, [0, 1], None)
-    assert "limits: 2 (0, 1)" in result.warnings[0]
+    assert "never ran: 2 (0, 1). 1 are larger" in result.warnings[-1]
 
 
 def test_a_job_that_can_never_fit_holds_up_no_other():
@@ -132,3 +132,13 @@ def test_a_queue_that_outgrows_its_tables_keeps_its_order(policy):
     log = log_of(submit_s=np.arange(90_000) // 40_000, run_s=10, limit_s=15, nodes=2)
     result = pw.simulate(log, nodes=7, policy=policy)
     np.testing.assert_array_equal(result.schedule["start_s"], np.arange(90_000) // 3 * 10)
+
+
+def test_a_job_that_never_runs_adds_no_time_or_energy():
+    result = run([(0, 100, 100, 1), (1e6, 100, 100, 20)], 10)
+    assert (result.makespan_s, result.it_energy_j) == (100, 100 * 1200)
+
+
+def test_a_vanishing_limit_still_books_its_nodes():
+    result = run([(1e7, 100, 1e-10, 10)] * 3, 10, overrun="allow")
+    assert starts(result) == [1e7, 1e7 + 100, 1e7 + 200]

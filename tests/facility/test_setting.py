@@ -46,10 +46,44 @@ def test_cpu_counts_show_that_nodes_are_shared():
     assert starts(pw.simulate(log, sharing="whole", **options)) == [0, 0, 10, 10]
 
 
-def test_requested_cpus_show_sharing_only_if_the_recorded_jobs_would_not_fit():
-    log = log_of(submit_s=0, start_s=0, run_s=10, nodes=1, cpus=[1, 1, 1, 4])
-    assert not pw.simulate(log, nodes=4).workload.layout.shared
-    assert starts(pw.simulate(log, nodes=2)) == [0] * 4
+@pytest.mark.parametrize(("allocated", "cpus"), [(False, [1, 1, 1, 4]), (True, 64)])
+def test_a_smaller_machine_is_no_sign_of_shared_nodes(allocated, cpus):
+    header = {"cpus_are_allocated": allocated}
+    log = log_of(header=header, submit_s=[0] * 4, start_s=0, run_s=10, nodes=1, cpus=cpus)
+    assert starts(pw.simulate(log, nodes=2)) == [0, 0, 10, 10]
+
+
+def test_a_machine_file_says_how_many_cpus_a_node_has(tmp_path):
+    (machine := tmp_path / "m.toml").write_text("[partitions.all]\nnodes = 1\nnode_cpus = 32")
+    log = log_of(header={"cpus_are_allocated": True}, submit_s=[0] * 5, run_s=10, nodes=1, cpus=8)
+    assert starts(pw.simulate(log, machine=machine)) == [0, 0, 0, 0, 10]
+
+
+def test_two_half_nodes_are_not_one_whole_node_to_a_meter():
+    header = {"cpus_are_allocated": True, "power_is_of_nodes": True}
+    log = log_of(header=header, submit_s=[0, 0], run_s=10, nodes=2, cpus=32, power_w=600)
+    assert pw.simulate(log, nodes=2, cpus_per_node=32, missing_power=300).peak_power_w == 600
+
+
+def test_a_generic_machine_follows_the_watts_that_are_given():
+    result = pw.simulate(log_of(submit_s=[0], run_s=1, cpus=1), nodes=1, missing_power="900W")
+    low_j, high_j = result.job_energy_range_j
+    assert 200 < low_j < result.job_energy_j == 900 < high_j
+
+
+def test_a_busy_node_draws_no_less_than_an_idle_one(tmp_path):
+    (runs := tmp_path / "runs.csv").write_text("name,watts\nsolver,3\n")
+    result = run([(0, 10, 10, 1)], 4, job_power=runs, columns={"name": "solver"})
+    assert (result.peak_power_w, said(result, "raised")) == (400, True)
+
+
+def test_options_without_effect_are_pointed_out():
+    assert said(run([(0, 10, 10, 1)], 1, notice="1h"), "--notice does nothing without --blackout")
+
+
+def test_a_scenario_from_python(tmp_path):
+    (path := tmp_path / "a.toml").write_text('days = 1\npolicy = "fcfs"\njson = "a.json"')
+    assert pw.simulate(scenario=path, machine="fx10").policy == "fcfs"
 
 
 def test_whole_nodes_of_two_sizes_are_not_taken_for_shared_ones():
@@ -144,3 +178,26 @@ def test_weather_changes_cooling_and_nothing_else(shared_data):
         weather=hot.options.weather, cap="780kW", cap_on="facility", throttle=True, **options
     )
     assert capped.peak_facility_power_w <= 780e3 * (1 + 1e-9) < hot.peak_facility_power_w
+
+
+def test_a_node_limit_is_on_the_total_of_all_partitions(tmp_path):
+    (machine := tmp_path / "site.toml").write_text(TWO_PARTITIONS)
+    log = log_of(submit_s=0, run_s=10, limit_s=10, nodes=1, partition=["gpu", "cpu", "cpu"])
+    assert starts(pw.simulate(log, machine=machine, node_limit="2")) == [0, 0, 10]
+
+
+def test_conservative_keeps_reserving_after_a_spell_of_replanning(tmp_path):
+    (machine := tmp_path / "site.toml").write_text(
+        TWO_PARTITIONS.replace("nodes = 3", "nodes = 100")
+    )
+    day = 24 * H
+    jobs = [(0, 200 * day, 200 * day, 1, "gpu"), (1, 10, 10, 1, "gpu")]
+    jobs += [(2, 630 + k % 97, 600 + k % 97, 1 + k % 13, "cpu") for k in range(2500)]
+    wide = len(jobs)
+    jobs += [(30 * day + 1, H, H, 100, "cpu")]
+    jobs += [(30 * day + 1200 * k, H, H, 1, "cpu") for k in range(700)]
+    names = ("submit_s", "run_s", "limit_s", "nodes", "partition")
+    jobs[wide : wide + 2] = jobs[wide + 1], jobs[wide]
+    log = log_of(**dict(zip(names, zip(*jobs, strict=True), strict=True)))
+    result = pw.simulate(log, machine=machine, policy="conservative", overrun="allow")
+    assert starts(result)[wide + 1] == 30 * day + H

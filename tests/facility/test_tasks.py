@@ -71,3 +71,15 @@ def test_without_gpus_tasks_run_as_logged():
     result = pw.simulate(log, nodes=2)
     assert (result.makespan_s, result.jobs_on_gpu) == (100, None)
     assert any("run as logged" in note for note in result.notes)
+
+
+def test_a_task_whose_gpu_would_break_the_cap_stays_on_a_cpu():
+    assert place([5], cap="450W").schedule["on_gpu"].tolist() == [False]
+
+
+def test_a_node_limit_limits_gpus_too():
+    assert place([1] * 6, 4, placement="gpu", node_limit="1").makespan_s == 200
+
+
+def test_an_absurd_speedup_does_no_harm():
+    assert place([1e30] * 8, placement="gpu").jobs == 8

@@ -15,7 +15,6 @@ from perwatt.report.output import STDOUT, write_json, write_text
 from perwatt.report.terminal import console
 
 _INTERRUPTED = 130
-_OUTPUTS = ("json", "html", "schedule", "machine_out")
 
 
 def _declared_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,7 +49,7 @@ def _declared_options(function: Callable[..., Any]) -> Callable[..., Any]:
     "machine_out_file",
     type=OutputFile(),
     metavar="FILE",
-    help="Write the machine as simulated. --calibrate always does, by default to calibrated.toml.",
+    help="Write the machine. --calibrate always does, by default to calibrated.toml.",
 )
 @json_option
 @html_option
@@ -60,20 +59,22 @@ def command(ctx: click.Context, /, log: str | None, scenario: str | None, **type
 
     LOG is SWF, sacct output, CSV or Parquet. Without one, a workload is generated.
     """
-    from perwatt.facility.scenario import read_scenario
+    from perwatt.facility.scenario import OUTPUTS, read_scenario
 
     if log and log.endswith(".toml") and not scenario:
         log, scenario = None, log
-    values = read_scenario(Path(scenario), ["log", *_OUTPUTS]) if scenario else {}
+    values = read_scenario(Path(scenario)) if scenario else {}
     stated_log = values.pop("log", None)
     log = log or stated_log
     outputs, params = {}, {param.name: param for param in ctx.command.params}
-    for key in _OUTPUTS:
+    for key in OUTPUTS:
         param, stated = params[f"{key}_file"], values.pop(key, None)
         outputs[key] = typed.pop(f"{key}_file") or param.type(stated, param, ctx)
     options = checked(values | {key: v for key, v in typed.items() if v not in (None, ())})
     if options.calibrate and not outputs["machine_out"]:
         outputs["machine_out"] = _unused("calibrated")
+    if (outputs["schedule"] or "").lower().endswith((".xlsx", ".xls", ".json", ".feather")):
+        raise InputError("--schedule writes .csv, .csv.gz or .parquet. Name one of those.")
     inputs = [log, scenario, options.machine, *options.cap, options.load, options.job_power]
     _protect([*inputs, options.weather, options.calibrate], outputs)
     raise SystemExit(_simulate(log, options, outputs))

@@ -15,12 +15,14 @@ from perwatt.facility.logs import JobLog
 from perwatt.facility.options import MOST_UNITS, Options
 from perwatt.machine.description import Machine
 from perwatt.machine.draw import node_draw
+from perwatt.machine.figures import ASSUMED
 from perwatt.machine.generic import generic_machine
 from perwatt.machine.load import load_machine
 from perwatt.series import Steps
 from perwatt.units import show
 
 _ROUNDING = 1e-9
+_CLEARLY_PART = 0.75  # of a node; a little less than the widest job may be a smaller, whole node
 _FEWEST_CPUS = 4  # of a node, for --nodes to be taken as grouping CPUs, not as a smaller machine
 
 
@@ -32,6 +34,7 @@ class Layout:
     units_per_node: NDArray[np.int64]  # for each partition
     pool: NDArray[np.int16]  # for each job, the index of its partition
     units: NDArray[np.int32]
+    partial: NDArray[np.bool_]  # whether it leaves room on its nodes for others
     notes: tuple[str, ...]
 
     @property
@@ -89,15 +92,19 @@ def lay_out(log: JobLog, options: Options, machine: Machine | None) -> Layout:
     size = size or log.nodes
 
     nodes, cpus = (_column(log, name) for name in ("nodes", "cpus"))
-    overlaps = size is not None and recorded_peak(log, np.nan_to_num(nodes)) > size
-    per_node = _cpus_per_node(log, options, stated[pool], size, overlaps, notes)
+    declared = options.sharing == "shared" or any(
+        part.node_cpus and part.source_of("node_cpus") != ASSUMED
+        for part in (machine.partitions.values() if machine else ())
+    )
+    per_node = _cpus_per_node(log, options, stated[pool], size, declared, notes)
     by_cpus = cpus / per_node
     whole = np.where(np.isnan(nodes), np.ceil(by_cpus - _ROUNDING), nodes)
     share = np.fmin(by_cpus, whole)
     partial = share < np.ceil(whole) - _ROUNDING
-    evident = np.isnan(nodes) | (nodes % 1 > 0) | log.cpus_are_allocated | overlaps
+    evident = np.isnan(nodes) | (nodes % 1 > 0) | log.cpus_are_allocated
     shared = options.sharing == "shared" or (
-        options.sharing == "auto" and bool((partial & evident).any())
+        options.sharing == "auto"
+        and bool((evident & (share <= _CLEARLY_PART * np.ceil(whole))).any())
     )
     units_per_node = np.ones(len(names), np.int64)
     if shared:
@@ -109,12 +116,13 @@ def lay_out(log: JobLog, options: Options, machine: Machine | None) -> Layout:
         )
     units = np.ceil((share if shared else whole) * units_per_node[pool] - _ROUNDING)
     units = units.clip(1, 2 * MOST_UNITS).astype(np.int32)
+    partial &= shared
 
     if machine is None:
         held = units / units_per_node[pool]
         known = options.cpus_per_node or log.cpus or not np.isnan(cpus).all()
         machine = _generic(
-            log, options, size, int(np.max(per_node)) if known else None, held, notes
+            log, options, size, int(np.max(per_node)) if known else None, held, partial, notes
         )
     total = sum(
         p.nodes * k for p, k in zip(machine.partitions.values(), units_per_node, strict=True)
@@ -122,7 +130,12 @@ def lay_out(log: JobLog, options: Options, machine: Machine | None) -> Layout:
     if total > MOST_UNITS:
         raise InputError(f"A machine may have {MOST_UNITS:,} nodes, or shared CPUs, not {total:,}.")
     return Layout(
-        machine=machine, units_per_node=units_per_node, pool=pool, units=units, notes=tuple(notes)
+        machine=machine,
+        units_per_node=units_per_node,
+        pool=pool,
+        units=units,
+        partial=partial,
+        notes=tuple(notes),
     )
 
 
@@ -165,10 +178,13 @@ def _cpus_per_node(
     options: Options,
     stated: NDArray[np.int64],
     size: int | None,
-    overlaps: bool,
+    declared: bool,
     notes: list[str],
 ) -> Floats:
-    """For each job or for all, the CPUs of a node as the log counts them."""
+    """For each job or for all, the CPUs of a node as the log counts them.
+
+    The size of the machine says nothing about it, for the user may be trying a smaller one.
+    """
     nodes, cpus = _column(log, "nodes"), _column(log, "cpus")
     if options.cpus_per_node:
         return np.array(float(options.cpus_per_node))
@@ -186,20 +202,20 @@ def _cpus_per_node(
     widest = np.ones(codes.max() + 1)
     np.fmax.at(widest, codes, each)
     per_node = widest[codes]
-    if overlaps or (each < per_node).any():
+    if declared or (each <= _CLEARLY_PART * per_node).any():
         per_node = np.maximum(per_node, stated)
-    if overlaps and size and recorded_peak(log, np.nan_to_num(cpus / per_node)) > size:
-        crowded = math.ceil(recorded_peak(log, np.nan_to_num(cpus)) / size)
-        per_node = np.maximum(per_node, crowded)
     return np.asarray(per_node, np.float64)
 
 
 def _grouping(log: JobLog, cpus: Floats, size: int | None, notes: list[str]) -> int:
     """The CPUs of a node in a log that counts only CPUs: one, unless `size` is far too few."""
-    if size and (least := math.ceil((log.cpus or recorded_peak(log, cpus)) / size)) >= _FEWEST_CPUS:
-        usual = int(pd.Series(cpus).mode()[0])
-        each = usual if not log.cpus and least <= usual < 2 * least else least
-        notes.append(f"The log's CPUs fit {size:,} nodes of {each:,} CPUs. Set --cpus-per-node.")
+    each = 1
+    if size and log.cpus:
+        each = math.ceil(log.cpus / size)
+    elif size and recorded_peak(log, cpus) >= _FEWEST_CPUS * size:
+        each = int(pd.Series(cpus).mode()[0])
+    if each >= _FEWEST_CPUS:
+        notes.append(f"Nodes are taken to have {each:,} of the log's CPUs. Set --cpus-per-node.")
         return each
     notes.append("Each of the log's CPUs counts as a node. --cpus-per-node groups them.")
     return 1
@@ -211,6 +227,7 @@ def _generic(
     size: int | None,
     cpus: int | None,
     held: Floats,
+    partial: NDArray[np.bool_],
     notes: list[str],
 ) -> Machine:
     if size is None and log.cpus:
@@ -224,9 +241,12 @@ def _generic(
         notes.append(f"The machine gets {size:,} nodes, the most in use at once. Set --nodes.")
     idle_w, peak_w = options.node_idle, options.node_peak
     logged = _column(log, "power_w") / held
-    logged = logged[(logged > 0) & ((held % 1 == 0) | (not log.power_is_of_nodes))]
+    logged = logged[(logged > 0) & ~(partial & log.power_is_of_nodes)]
     if peak_w is None and len(logged):
         peak_w = max(float(logged.max()), idle_w or 0)
+    elif peak_w is None and options.missing_power:  # taken as a typical job's
+        usual = node_draw(generic_machine(size))
+        peak_w = max(round(options.missing_power * usual.peak_w / usual.typical_w, 1), idle_w or 0)
     machine = generic_machine(size, cpus_per_node=cpus, idle_w=idle_w, peak_w=peak_w)
     if idle_w is None and len(logged):  # an idle node draws no more than the coolest jobs
         idle_w = min(node_draw(machine).idle_w, float(np.quantile(logged, 0.01)))
@@ -234,7 +254,11 @@ def _generic(
     draw = node_draw(machine)
     idle = "given" if options.node_idle is not None else "assumed"
     peak = (
-        "given" if options.node_peak is not None else "the log's highest" if peak_w else "assumed"
+        "given"
+        if options.node_peak is not None
+        else "the log's highest"
+        if len(logged)
+        else "assumed"
     )
     notes.append(
         f"The machine is a generic one, assumed, of {size:,} nodes that draw "

@@ -94,6 +94,10 @@ class Limits:
         whens = self._whens()
         if early := [each for each in whens if isinstance(each, Once) and each.end_s <= start_s]:
             notes.append(f"A limit ends at {show(early[0].end_s)}, before the first submission.")
+        if late := [each for each in self.blackouts if each.start_s > end_s]:
+            notes.append(
+                f"A blackout begins at {show(late[0].start_s)}, after the last submission."
+            )
         if any(isinstance(each, Daily) for each in whens):
             notes.append(f"Daily schedules follow {self.clock.zone or 'the times in the log'}.")
         return notes

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable, Mapping
 from datetime import date
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from perwatt.errors import InputError
+from perwatt.machine.description import Machine
 from perwatt.machine.figures import choose_from
 from perwatt.machine.parts import CoolingKind
 from perwatt.units import parse
@@ -22,6 +24,8 @@ MOST_UNITS = 100_000_000
 
 def quantity(value: Any, unit: str) -> Any:
     """Text needs its unit, unless it is zero. A number from Python is in SI."""
+    if isinstance(value, bool):
+        raise InputError(f"this takes a quantity in {unit}, not true or false.")
     return parse(value, unit) if isinstance(value, str) and value.strip() != "0" else value
 
 
@@ -57,12 +61,21 @@ def _order(value: Any) -> Any:
     return spelt
 
 
+def _machine(value: Any) -> Any:
+    if not isinstance(value, str | os.PathLike | Machine):
+        raise InputError("this takes a catalogue name or a machine file. Describe a machine there.")
+    return value
+
+
 def _text(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
 def _rules(value: Any) -> Any:
     """A number from Python is a constant limit."""
+    for each in _several(value):
+        if isinstance(each, bool) or not isinstance(each, str | Path | Real):
+            raise InputError(f"this takes text, a number or a file, not a {type(each).__name__}.")
     return tuple(os.fspath(v) if isinstance(v, Path) else v for v in _several(value))
 
 
@@ -98,7 +111,9 @@ class Options(BaseModel):
     to: Moment | None = _option(None, "WHEN", "Leave out submissions from this time on.")
     load: Path | None = _option(None, "FILE", "The CPU load of each job.")
 
-    machine: Any = _option(None, "NAME|FILE", "A catalogue machine or a machine file.")
+    machine: Annotated[Any, BeforeValidator(_machine)] = _option(
+        None, "NAME|FILE", "A catalogue machine or a machine file."
+    )
     nodes: Count | None = _option(None, "N", "The number of nodes.")
     cpus_per_node: Count | None = _option(None, "N", "The CPUs of a node.")
     node_idle: Watts | None = _option(None, "POWER", "The draw of an idle node.")

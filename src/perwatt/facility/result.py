@@ -120,10 +120,15 @@ def result_of(
     job_j, it_j, facility_j = float(outcome.energy_j.sum()), joules("it_w"), joules("facility_w")
     doubt_j = np.zeros(2)
     if (work.watts.source != LOG).any():
-        ran_s = np.nan_to_num(outcome.end_s - outcome.start_s)
+        watts, ran_s = work.watts, np.nan_to_num(outcome.end_s - outcome.start_s)
+        # At a lower clock, or throttled, only part of the doubtful watts would be drawn.
+        full_j = (watts.draw_w - watts.low_w) * ran_s
+        effort = np.divide(
+            outcome.energy_j - watts.low_w * ran_s, full_j, np.ones(len(ran_s)), where=full_j > 0
+        )
+        ran_s *= effort.clip(0, 1, out=effort)
         doubt_j[:] = [
-            ((bound - work.watts.draw_w) * ran_s).sum()
-            for bound in (work.watts.low_w, work.watts.high_w)
+            ((bound - watts.draw_w) * ran_s).sum() for bound in (watts.low_w, watts.high_w)
         ]
 
     def around(total_j: float, meter: Any) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from perwatt.facility.watts import SOURCES
 from perwatt.facility.workload import Workload
 from perwatt.machine.description import Machine
 from perwatt.machine.draw import node_draw
+from perwatt.units import show
 
 if TYPE_CHECKING:
     from perwatt.facility.calibration import Calibration
@@ -59,21 +60,21 @@ class Simulation:
     @property
     def warnings(self) -> list[str]:
         """What went wrong under some policy, each with its remedy."""
-        return [each for result in self.results for each in self._warnings(result)]
+        return [*self._cramped(), *(w for result in self.results for w in self._warnings(result))]
 
     def _warnings(self, result: Result) -> list[str]:
         found = []
         if result.never_ran:
             ids = ", ".join(result.never_ran_jobs.head(5).astype(str))
-            remedy = "Check --nodes."
-            if self.limits.capped and self.options.sleep is None:
-                remedy = "Check --nodes, or let idle nodes make room under the cap with --sleep."
+            remedy = self._why_never(result)
             found.append(
-                "Jobs that never ran, since they fit neither the machine nor any stretch of its "
-                f"limits: {result.never_ran:,} ({ids}{', ...' * (result.never_ran > 5)}). {remedy}"
+                f"Jobs that never ran: {result.never_ran:,} "
+                f"({ids}{', ...' * (result.never_ran > 5)}). {remedy}"
             )
         if result.time_over_cap_s and result.policy != "recorded":
             remedy = "Jobs drew more than was predicted; --throttle slows them instead."
+            if (self.workload.run_s > self.workload.limit_s).any():
+                remedy = "Jobs outran their limits or their predicted watts; try --throttle."
             if self.options.throttle:
                 remedy = "Throttling reached --clock-floor."
             if (self._node_cap_w() < 0).any():
@@ -85,6 +86,38 @@ class Simulation:
         ):
             found.append(f"The log has {peak:,.0f} nodes in use at once, more than there are.")
         return [f"{result.policy}: {each}" for each in found]
+
+    def _why_never(self, result: Result) -> str:
+        layout, never = self.workload.layout, result.never_ran_jobs.index
+        sizes = np.array([part.nodes for part in self.machine.partitions.values()])
+        too_large = int((layout.nodes[never] > sizes[layout.pool[never]]).sum())
+        if too_large == len(never):
+            return "They are larger than their partition. Check --nodes and --cpus-per-node."
+        which = (
+            f"{too_large:,} are larger than their partition. The others" if too_large else "They"
+        )
+        words = f"{which} fit under no stretch of the limits that is as long as they ask for."
+        if self.limits.capped:
+            words += " That goes by predicted watts, which are --node-peak until a job has ended."
+            words += " --throttle would let them run slower." * (not self.options.throttle)
+        return words
+
+    def _cramped(self) -> list[str]:
+        """A cap just above idle power switches no node off, and so allows less than one below."""
+        if not self.limits.capped or self.options.sleep is not None:
+            return []
+        draws = [(p.nodes, node_draw(self.machine, k)) for k, p in self.machine.partitions.items()]
+        idle_w = sum(nodes * draw.idle_w for nodes, draw in draws)
+        busy_w = sum(nodes * draw.typical_w for nodes, draw in draws)
+        room_w = self._node_cap_w() - idle_w
+        if not (
+            tight := (room_w > 0) & (room_w < (busy_w - idle_w) * idle_w / (busy_w or 1) / 2)
+        ).any():
+            return []
+        return [
+            f"The cap leaves as little as {show(room_w[tight].min(), 'W')} above the idle nodes, "
+            "which stay on. Far more would run if they were switched off: give --sleep."
+        ]
 
     def _node_cap_w(self) -> Any:
         end_s = max(result.power.end_s for result in self.results)

@@ -12,8 +12,9 @@ from perwatt.facility.engine.driver import Progress, schedule
 from perwatt.facility.layout import lay_out, stated_machine
 from perwatt.facility.limits import Limits, limits_of
 from perwatt.facility.logs import JobLog, read_log
-from perwatt.facility.options import Options, checked
+from perwatt.facility.options import Options, checked, spelt
 from perwatt.facility.result import Result, result_of
+from perwatt.facility.scenario import FILES, read_scenario
 from perwatt.facility.simulation import Simulation, recorded_waits
 from perwatt.facility.weather import read_weather
 from perwatt.facility.window import dated, windowed
@@ -35,19 +36,32 @@ _LEVERS = (
     "blackout",
     "sleep",
 )
+_NEEDS = {
+    "cap": ("throttle", "cap_on", "margin"),
+    "throttle": ("clock_floor",),
+    "blackout": ("notice",),
+    "short_nodes": ("short_limit",),
+    "sleep": ("sleep_power", "boot_time", "boot_energy"),
+    "calibrate": ("fit_days",),
+}
 _OF_A_LOG = ("column", "load", "log_start", "calibrate")
 _OF_THE_GENERATOR = ("jobs", "days", "demand", "seed")
 _EXAMPLE_MACHINE = "tsubame2"
 _EXAMPLE_CAP = "720kW@09:00-21:00"
 
 
-def simulate(log: LogSource | None = None, **options: Any) -> Simulation:
+def simulate(
+    log: LogSource | None = None, *, scenario: str | os.PathLike[str] | None = None, **options: Any
+) -> Simulation:
     """Schedule a job log, or a generated one, and account for its power.
 
     The options are those of `perwatt simulate`, with underscores for hyphens and `from_` for
     `--from`. `order` may also be a function from a table of jobs to a number for each.
+    A `scenario` file gives the rest, but nothing is written.
     """
-    study = Study(log, checked(options, where=""))
+    stated = read_scenario(Path(scenario)) if scenario else {}
+    files = {key: stated.pop(key, None) for key in FILES}
+    study = Study(files["log"] if log is None else log, checked(stated | options, where=""))
     return study.simulation([study.run(policy) for policy in study.options.policy])
 
 
@@ -103,6 +117,7 @@ class Study:
             *self._workload.notes,
             *plant.notes,
             *(weather.notes if weather else ()),
+            *_without_effect(options),
             *self._limits.notes(opens_s, float(self._workload.submit_s[-1])),
         ]
 
@@ -144,6 +159,18 @@ class Study:
         if unknown := int(self._workload.log.jobs["start_s"].isna().sum()):
             notes.append(f"Jobs with no recorded start: {unknown:,}. They start when submitted.")
         return notes
+
+
+def _without_effect(options: Options) -> list[str]:
+    notes = [
+        f"{option} does nothing without --{spelt(needed)}."
+        for needed, dependants in _NEEDS.items()
+        if str(getattr(options, needed)) in ("None", "()", "False")
+        for option in options.given(*dependants)
+    ]
+    if options.calibrate and (given := options.given("node_idle", "node_peak")):
+        notes.append(f"Calibration may replace the figure of {' and '.join(given)}.")
+    return notes
 
 
 def _example(options: Options) -> Options:

@@ -82,8 +82,8 @@ def moment(text: str, clock: Clock, what: str) -> float:
     """A date, Unix seconds, or a time since the log's second 0, as seconds on `clock`."""
     text = text.strip()
     number = float(text) if re.fullmatch(r"\d+(\.\d*)?", text) else None
-    date = date_of(text) if number is None else None
-    if number is not None and number >= _UNIX_FROM and clock.origin is not None:
+    date = date_of(text) if number is None or (len(text) == 8 and clock.origin) else None
+    if date is None and number is not None and number >= _UNIX_FROM and clock.origin is not None:
         date = pd.Timestamp(min(number, _FURTHEST_S), unit="s", tz="UTC")
     if date is not None:
         seconds = float(clock.seconds(pd.DatetimeIndex([date]), f"{what} {text}")[0])
@@ -102,7 +102,7 @@ def moment(text: str, clock: Clock, what: str) -> float:
 
 
 def _is_duration(text: str) -> bool:
-    return bool(re.fullmatch(r"[\d.]+\s*[a-zA-Z]+", text))
+    return bool(re.fullmatch(r"\d+\.?\d*\s*(s|min|h|d)", text))
 
 
 def once(text: str, clock: Clock, what: str) -> Once:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from perwatt.clock import Floats
@@ -15,6 +16,7 @@ from perwatt.units import show
 
 SOURCES = ("log", "job-power", "missing-power", "machine")
 LOG, RUNS, GIVEN, MACHINE = range(4)
+_NO_RUN = (np.nan,) * 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +32,7 @@ class Watts:
 
 def job_watts(log: JobLog, options: Options, layout: Layout, task_w: Floats | None) -> Watts:
     """`task_w` is what the machine gives a task on one core, and NaN for other jobs."""
-    jobs, nodes, notes = log.jobs, layout.nodes, []
+    jobs, nodes, notes = log.jobs, layout.nodes, list[str]()
     draws = [node_draw(layout.machine, name) for name in layout.machine.partitions]
     idle_w = np.array([draw.idle_w for draw in draws])[layout.pool] * nodes
     low_w, high_w = idle_w.copy(), np.array([draw.peak_w for draw in draws])[layout.pool] * nodes
@@ -49,34 +51,12 @@ def job_watts(log: JobLog, options: Options, layout: Layout, task_w: Floats | No
     np.maximum(high_w, draw_w, out=high_w)
 
     if options.job_power is not None:
-        runs = read_job_power(options.job_power)
-        names = jobs["name"].astype("category").cat if "name" in jobs else None
-        found = [runs.get(str(name)) for name in (() if names is None else names.categories)]
-        if names is not None and any(found):
-            rows = [
-                (r.watts, r.low_w, r.high_w, r.above_idle, r.partial) if r else (np.nan,) * 5
-                for r in found
-            ]
-            *figures, above_idle, partial = np.array([*rows, (np.nan,) * 5], np.float64).T
-            named = ~np.isnan(figures[0])[names.codes]
-            codes = names.codes.to_numpy()[named]
-            peak_w = high_w[named] * partial[codes]
-            for target, figure in zip((draw_w, low_w, high_w), figures, strict=True):
-                target[named] = figure[codes] * nodes[named] + above_idle[codes] * idle_w[named]
-            high_w[named] = np.maximum(high_w[named], peak_w)
-            source[named] = RUNS
-            if any(run and run.partial for run in found):
-                notes.append(
-                    f"Some readings in {options.job_power} cover only part of a node, so those "
-                    "jobs' watts are too low. Their range reaches to the node's peak."
-                )
-        else:
-            notes.append(f"No job in the log has the name of a run in {options.job_power}.")
+        source[_from_runs(log, options, layout, (draw_w, low_w, high_w), idle_w, notes)] = RUNS
 
     if "power_w" in jobs:
         logged = jobs["power_w"].to_numpy()
         usable = logged > 0
-        if log.power_is_of_nodes and (void := usable & (nodes % 1 > 0)).any():
+        if log.power_is_of_nodes and (void := usable & layout.partial).any():
             usable &= ~void
             notes.append(
                 f"Jobs whose logged power is not used: {void.sum():,}. They held part of a node, "
@@ -96,3 +76,46 @@ def job_watts(log: JobLog, options: Options, layout: Layout, task_w: Floats | No
     said = [f"{n:,} {word}" for n, word in zip(counts, words, strict=True) if n]
     notes.append(f"The watts of jobs: {', '.join(said)}.")
     return Watts(draw_w=draw_w, low_w=low_w, high_w=high_w, source=source, notes=tuple(notes))
+
+
+def _from_runs(
+    log: JobLog,
+    options: Options,
+    layout: Layout,
+    watts: tuple[Floats, Floats, Floats],
+    idle_w: Floats,
+    notes: list[str],
+) -> NDArray[np.bool_]:
+    """Set the draw and its bounds for the jobs that `--job-power` names, and say which."""
+    assert options.job_power
+    runs = read_job_power(options.job_power)
+    names = log.jobs.get("name", pd.Series(np.nan, log.jobs.index)).astype("category").cat
+    found = [runs.get(str(name)) for name in names.categories]
+    rows = [(r.watts, r.low_w, r.high_w, r.above_idle, r.partial) if r else _NO_RUN for r in found]
+    *figures, above_idle, partial = np.array([*rows, _NO_RUN], np.float64).T
+    named = np.asarray(~np.isnan(figures[0])[names.codes])
+    codes, idle_w = names.codes.to_numpy()[named], idle_w[named]
+    peak_w = watts[2][named] * partial[codes]
+    draws = [node_draw(layout.machine, name) for name in layout.machine.partitions]
+    idle_is_known = options.node_idle is not None or not any("idle_w" in d.assumed for d in draws)
+    below_idle = (figures[0][codes] * layout.nodes[named] < idle_w) & (above_idle[codes] == 0)
+    for target, figure in zip(watts, figures, strict=True):
+        job_w = figure[codes] * layout.nodes[named] + above_idle[codes] * idle_w
+        target[named] = np.maximum(job_w, idle_w) if idle_is_known else job_w
+    watts[2][named] = np.maximum(watts[2][named], peak_w)
+
+    used = [run for run in found if run]
+    remarks = {
+        "no run has the name of a job in the log.": not used,
+        "some readings are estimates, not measurements.": any(
+            run.origin in ("estimated", "mixed") for run in used
+        ),
+        "some readings cover only part of a node, so they are too low, and their range reaches to "
+        "the node's peak.": any(run.partial for run in used),
+        "some watts are below an idle node's, and "
+        + ("are raised to that." if idle_is_known else "that is only assumed. Set --node-idle."): (
+            below_idle.any()
+        ),
+    }
+    notes += [f"In {options.job_power}, {remark}" for remark, holds in remarks.items() if holds]
+    return named

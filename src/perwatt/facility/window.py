@@ -41,6 +41,7 @@ def windowed(log: JobLog, options: Options) -> tuple[JobLog, float]:
             left_out[reason] = int(mask.sum())
         return jobs[~mask]
 
+    closes = np.inf
     if options.to is not None:
         closes = moment(options.to, log.clock, "--to")
         jobs = leave_out("submitted after the window", jobs["submit_s"] >= closes)
@@ -49,6 +50,16 @@ def windowed(log: JobLog, options: Options) -> tuple[JobLog, float]:
         notes += _cut_from_history(log)
     else:
         opens = moment(options.from_, log.clock, "--from")
+        if opens >= closes:
+            raise InputError("--to must be later than --from.")
+        first_s, last_s = log.jobs["submit_s"].iloc[[0, -1]]
+        if "start_s" not in jobs and opens > last_s + 7 * DAY_S:
+            jobs = jobs[:0]
+        if opens < first_s - DAY_S:
+            notes.append(
+                f"The window opens {(first_s - opens) / DAY_S:,.0f} days before the first "
+                "submission, and the idle energy of that time counts."
+            )
         if "start_s" in jobs:
             ended = (jobs["start_s"] < opens) & (jobs["start_s"] + jobs["run_s"] <= opens)
             jobs = leave_out("ended before the window", ended)

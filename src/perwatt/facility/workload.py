@@ -17,7 +17,7 @@ from perwatt.facility.timetable import DAY_S
 from perwatt.facility.watts import Watts, job_watts
 
 _UNLIMITED_S = 365 * DAY_S  # as Slurm plans
-_LONGEST_S = 10 * _UNLIMITED_S
+_LONGEST_S, _LATEST_S = 10 * _UNLIMITED_S, 200 * _UNLIMITED_S
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +75,11 @@ def _times(log: JobLog, options: Options) -> tuple[Floats, Floats, list[str]]:
         raise InputError(
             f"{log.name}: job {job} runs for {run_s.max() / _UNLIMITED_S:.0f} years, and ten is "
             "the most. Check the unit of its run time, as in --column runtime=NAME:ms."
+        )
+    if abs(log.jobs["submit_s"]).max() > _LATEST_S:
+        raise InputError(
+            f"{log.name} has submissions centuries from its second 0. Check their unit, as in "
+            "--column submit=NAME:ms."
         )
     asked = log.jobs["limit_s"].to_numpy() if "limit_s" in log.jobs else np.full(len(run_s), np.nan)
     limit_s = np.minimum(asked, _UNLIMITED_S)

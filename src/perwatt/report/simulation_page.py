@@ -109,8 +109,8 @@ def _power(simulation: Simulation, edges_s: Floats) -> Chart:
         cap_w = now.cap_w[np.searchsorted(now.times_s, times_s, "right") - 1]
         lowest_w = np.minimum.reduceat(cap_w, np.searchsorted(times_s, edges_s[:-1]))
         # Each bin has both its ends, so that a cap that lifts is drawn to its last moment.
-        line = _steps("cap", np.repeat(x, 2)[1:-1].tolist(), lowest_w.repeat(2), _CAP, width=2.5)
-        traces.insert(0, line | {"y": line["y"][:-1]})
+        line = _steps("cap", np.repeat(x, 2)[1:-1].tolist(), lowest_w.repeat(2), _CAP, width=2)
+        traces.append(line | {"y": line["y"][:-1]})
     watts = {"title": "Power", "ticksuffix": "W", "tickformat": "~s"}
     legend = {"orientation": "h", "y": 1, "yanchor": "bottom", "traceorder": "reversed"}
     return chart(traces, axis, watts, showlegend=True, legend=legend)

@@ -24,9 +24,7 @@ _POLICIES = ("recorded", "fcfs", "easy", "conservative")
 _LOOK_AHEAD = 4  # longest jobs: one running, one promised, and room for their extensions
 _JOBS_PER_CALL = 1 << 15
 _SAMPLES_PER_CALL = 1 << 16
-_TOTALS = (
-    "idle_j boot_j boots busy_node_s dozing_node_s throttled_node_s lost_node_s lost_j requeues"
-)
+_TOTALS = "boot_j boots busy_node_s throttled_node_s lost_node_s lost_j requeues"
 
 Progress = Callable[[float], None]
 
@@ -98,6 +96,8 @@ def schedule(
     elif workload.devices:
         on_gpu = s["routes"]["device"][s["groups"]["route"]][jobs["group"]] == state.ON_GPU
         run_s = run_s / np.where(on_gpu, s["tasks"]["gpu_speedup"], 1)
+    times_s = np.concatenate([each["time"] for each in samples])
+    kept = np.searchsorted(times_s, s["closed"], "right")  # jobs that never run add no time
     return Outcome(
         start_s=start_s,
         end_s=end_s,
@@ -106,10 +106,11 @@ def schedule(
         planned_w=column("guess") if resources.quanta else None,
         requeues=column("requeues"),
         on_gpu=on_gpu,
-        times_s=np.concatenate([each["time"] for each in samples]),
-        node_w=np.concatenate([each["watts"] for each in samples]),
-        closes_s=s["now"],
-        totals={name: s[name] for name in _TOTALS.split()},
+        times_s=times_s[:kept],
+        node_w=np.concatenate([each["watts"] for each in samples])[:kept],
+        closes_s=s["closed"],
+        totals={name: s[name] for name in _TOTALS.split()}
+        | {name: s[f"closed_{name}"] for name in ("idle_j", "dozing_node_s")},
     )
 
 
@@ -131,6 +132,7 @@ def _settings(options: Options, policy: str, workload: Workload) -> dict[str, An
         "boot_time": 0 if options.sleep is None else options.boot_time,
         "job_count": len(workload.run_s),
         "now": workload.opens_s,
+        "closed": workload.opens_s,
         "work": workload.opens_s,
         "period": -1,
         "wake": inf,

@@ -3,7 +3,7 @@
 from math import inf
 
 from perwatt.facility.engine import heap, history, power, shares, tasks, waiting
-from perwatt.facility.engine.booking import book
+from perwatt.facility.engine.booking import book, possible
 from perwatt.facility.engine.state import (
     BOOTING,
     BY_SHARE,
@@ -16,15 +16,21 @@ from perwatt.facility.engine.state import (
 )
 from perwatt.runtime.native import helper
 
+_SHORTEST_PLAN_S = 1e-3  # so that a booking is never lost in rounding
+_PLAIN_RETRIES = 2
 _LEAST_EXTENSION_S = 60.0
 _OVERRUN_EXTENSION = 0.25  # of the time so far, for a job that is past its limit
 
 
 @helper
+def _plan(s: State, ticket: Ticket, route: int, limit: float) -> None:
+    ticket.route, ticket.length = route, max(limit, _SHORTEST_PLAN_S) + ticket.boot
+    ticket.extra = history.price(s, ticket, 1.0)
+
+
+@helper
 def admit(s: State, j: int) -> int:
     job = s.jobs[j]
-    if s.routes[s.groups[job.group].route].device == ON_CPU:
-        tasks.choose_device(s, j)
     if s.order == BY_SHARE:
         shares.charge(s, job.account + 0, 0.0)
     t = s.spare_ticket
@@ -35,8 +41,13 @@ def admit(s: State, j: int) -> int:
         s.ticket_count += 1
     ticket = s.tickets[t]
     job.ticket, ticket.job, ticket.units = t, j, job.units
-    ticket.route, ticket.length = s.groups[job.group].route, job.limit + s.boot_time
-    ticket.extra = history.price(s, ticket, 1.0)
+    ticket.boot, ticket.let_down, ticket.misses = s.boot_time, 0, 0
+    group = s.groups[job.group]
+    if s.routes[group.route].device == ON_CPU and tasks.prefers_gpu(s, j):
+        _plan(s, ticket, s.groups[group.on_gpu].route, job.limit / s.tasks[j].gpu_speedup)
+        if possible(s, ticket) or not s.devices[ON_CPU].per_host:
+            tasks.send_to_gpu(s, j)
+    _plan(s, ticket, s.groups[job.group].route, job.limit)
     tasks.count(s, ticket, 1, 0, ticket.length)
     return t
 
@@ -57,17 +68,17 @@ def start(s: State, t: int) -> None:
     ticket = s.tickets[t]
     job, pool = s.jobs[ticket.job], s.pools[s.routes[ticket.route].pool]
     woken = power.occupy(s, pool, ticket.units)
-    ticket.booked_until = s.now + (ticket.length if woken else ticket.length - s.boot_time)
+    ticket.booked_until = s.now + (ticket.length if woken else ticket.length - ticket.boot)
     ticket.late = 0
     book(s, ticket, s.now, ticket.booked_until, 1.0)
     tasks.count(s, ticket, 0, 1, ticket.booked_until - ticket.length)
     s.newest = waiting.link(s, t, s.newest)
     s.boots += woken / pool.units_per_node
-    if woken and s.boot_time:
+    if woken and ticket.boot:
         job.state, ticket.began = BOOTING, s.now
         ticket.base_w = woken * pool.boot_w + (ticket.units - woken) * pool.idle_w
         s.booting_w += ticket.base_w
-        heap.put(s, heap.ALARMS, t, s.now + s.boot_time)
+        heap.put(s, heap.ALARMS, t, s.now + ticket.boot)
     else:
         _begin(s, t)
 
@@ -133,6 +144,7 @@ def _stop(s: State, t: int) -> float:
     if not s.newest:  # so that no rounding is left over
         s.base_w = s.dynamic_w = s.booting_w = s.busy_nodes = 0.0
     s.loosened = 1
+    s.closed, s.closed_idle_j, s.closed_dozing_node_s = s.now, s.idle_j, s.dozing_node_s
     return joules
 
 
@@ -142,6 +154,7 @@ def finish(s: State, t: int) -> None:
     job, pool = s.jobs[ticket.job], s.routes[ticket.route].pool
     _stop(s, t)
     job.state, job.start, job.end = DONE, ticket.began, s.now
+    job.ticket = ticket.job + 1
     if s.quanta:
         job.guess = ticket.units * s.pools[pool].idle_w + ticket.extra / s.quanta
         if job.teaches and job.run:
@@ -165,7 +178,7 @@ def evict(s: State, which: int, units: float) -> None:
                 s.lost_node_s += elapsed * ticket.units / pool.units_per_node
                 s.requeues += 1
                 job.requeues = min(job.requeues + 1, 127)
-                if ticket.late:  # or the same plan would fail again
+                if ticket.late and job.requeues > _PLAIN_RETRIES:  # the plan keeps failing
                     ticket.length = max(ticket.length, elapsed) * (1 + _OVERRUN_EXTENSION)
                 tasks.count(s, ticket, 1, 0, ticket.length)
                 waiting.push(s, t)

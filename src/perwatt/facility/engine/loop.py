@@ -15,7 +15,7 @@ from perwatt.runtime.native import helper
 from perwatt.runtime.records import struct_at
 
 # Each job that ends pays for so much searching, which keeps the whole linear in the jobs.
-_CREDIT_PER_JOB, MOST_CREDIT = 100.0, 1e6
+_CREDIT_PER_JOB, MOST_CREDIT, _MOST_DEBT = 100.0, 1e6, 2e4
 _PATIENCE_PER_JOB, MOST_PATIENCE = 300.0, 1e7
 _EVENTS_PER_CALL = 1 << 16
 _ROUNDING_S = 1e-6  # between the two clocks, once throttling has parted them
@@ -109,7 +109,7 @@ def run(address: int) -> int:
             reached = max(reached, heap.next_time(s, heap.ENDS))
         while heap.next_time(s, heap.ENDS) <= reached:
             lifecycle.finish(s, heap.next_ticket(s, heap.ENDS))
-            s.credit = min(s.credit + _CREDIT_PER_JOB, MOST_CREDIT)
+            s.credit = min(max(s.credit, -_MOST_DEBT) + _CREDIT_PER_JOB, MOST_CREDIT)
             s.patience = min(s.patience + _PATIENCE_PER_JOB, MOST_PATIENCE)
         while heap.next_time(s, heap.ALARMS) <= s.now:
             lifecycle.ring(s, heap.next_ticket(s, heap.ALARMS))

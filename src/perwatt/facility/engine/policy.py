@@ -27,6 +27,8 @@ from perwatt.facility.engine.state import (
 from perwatt.runtime.native import helper
 
 _PRICE_TOLERANCE = 0.01
+_HALVINGS = 8
+_LOST_WINDOW_S, _FIRST_GUARD_S = 3600.0, 150.0
 
 
 @helper
@@ -38,8 +40,8 @@ def can_start(s: State, ticket: Ticket) -> bool:
 def _promise(s: State, ticket: Ticket, time: float) -> None:
     """Move a job's reservation. One at infinity books nothing."""
     if time != ticket.reserved:
-        book(s, ticket, ticket.reserved, ticket.reserved + ticket.length, -1.0)
-        book(s, ticket, time, time + ticket.length, 1.0)
+        book(s, ticket, ticket.reserved - ticket.guard, ticket.reserved + ticket.length, -1.0)
+        book(s, ticket, time - ticket.guard, time + ticket.length, 1.0)
         ticket.reserved = time
 
 
@@ -52,17 +54,54 @@ def _leave_front(s: State, t: int) -> None:
 
 
 @helper
+def _make_possible(s: State, ticket: Ticket) -> bool:
+    """Plan a job with caution if it could ever run so, else without, else without a boot, else
+    as it runs throttled.
+    """
+    ticket.extra = price(s, ticket, 1.0)
+    if possible(s, ticket):
+        return True
+    ticket.extra = price(s, ticket, 0.0)
+    if possible(s, ticket):
+        return True
+    if ticket.boot:  # its nodes would be woken ahead of a window that it fills
+        ticket.length, ticket.boot = ticket.length - ticket.boot, 0.0
+        if possible(s, ticket):
+            return True
+        ticket.length, ticket.boot = ticket.length + s.boot_time, s.boot_time
+    pool = s.pools[s.routes[ticket.route].pool]
+    booting = ticket.units * (pool.boot_w - pool.idle_w) * s.quanta  # which cannot be throttled
+    too_much, enough = ticket.extra, max(ticket.extra * s.least_effort, booting) // 1.0 + 1
+    ticket.extra = enough
+    if not (s.throttles and possible(s, ticket)):
+        ticket.extra = too_much
+        return False
+    for _ in range(_HALVINGS):
+        ticket.extra = (too_much + enough) // 2.0
+        if possible(s, ticket):
+            enough = ticket.extra
+        else:
+            too_much = ticket.extra
+    ticket.extra = enough
+    return True
+
+
+@helper
 def _join_front(s: State, t: int) -> None:
     ticket = s.tickets[t]
     job = s.jobs[ticket.job]
-    ticket.extra = price(s, ticket, 1.0)
-    if not possible(s, ticket):
-        ticket.extra = price(s, ticket, 0.0)
-        if not possible(s, ticket):
-            job.state = PARKED
-            return
+    if not _make_possible(s, ticket):
+        job.state = PARKED
+        return
     job.state, ticket.reserved = FRONT, inf
-    _promise(s, ticket, earliest(s, ticket, 0, inf, inf))
+    time = earliest(s, ticket, 0, inf, inf)
+    # Where late jobs have cost it a window, others must end well before the next one.
+    if ticket.let_down and time > s.now + _LOST_WINDOW_S:
+        ticket.misses += 1
+    ticket.let_down, ticket.guard = 0, 0.0
+    if ticket.misses and waiting.is_overdue(s, t):
+        ticket.guard = min(_FIRST_GUARD_S * 2.0 ** min(ticket.misses, 20), time - s.now)
+    _promise(s, ticket, time)
     s.front[s.front_count] = t
     s.front_count += 1
     s.lanes[s.routes[ticket.route].lane].front += 1
@@ -139,10 +178,11 @@ def _anything_fits(s: State) -> bool:
 @helper
 def _fill_front(s: State) -> bool:
     """Start or promise the leading jobs. Returns False on finding that no other job can start."""
+    depth = 1 if s.stale else s.depth
     while True:
         best = 0
         for which in range(s.lane_count):
-            if s.lanes[which].waiting and s.lanes[which].front < s.depth:
+            if s.lanes[which].waiting and s.lanes[which].front < depth:
                 t = waiting.leader(s, which)
                 if not best or waiting.outranks(s, t, best):
                     best = t
@@ -199,8 +239,7 @@ def _reprice(s: State) -> None:
             book(s, ticket, s.now, ticket.booked_until, 1.0)
             s.loosened = 1
         elif state == PARKED and extra < ticket.extra:
-            ticket.extra = extra
-            if possible(s, ticket):
+            if _make_possible(s, ticket):
                 waiting.push(s, t)
         elif state == WAITING and abs(extra - ticket.extra) > _PRICE_TOLERANCE * extra:
             waiting.remove(s, t)
@@ -252,6 +291,8 @@ def schedule(s: State) -> None:
         s.next_doubling = 2 * s.lessons
     if s.shaken or doubled:
         for k in range(s.front_count):
+            ticket = s.tickets[s.front[k]]
+            ticket.let_down = ticket.reserved <= s.now + _FIRST_GUARD_S
             _leave_front(s, s.front[k])
             waiting.push(s, s.front[k])
         s.front_count = 0
@@ -263,7 +304,7 @@ def schedule(s: State) -> None:
         _advance_front(s)
     else:
         s.stale = 0
-    if s.queued > s.front_count and (s.stale or _fill_front(s)) and s.policy != FCFS:
+    if s.queued > s.front_count and _fill_front(s) and s.policy != FCFS:
         _backfill(s)
     s.joined = s.loosened = s.shaken = 0
     if s.lessons > s.lessons_priced and is_spent(s):  # give parked jobs a last look

@@ -44,6 +44,9 @@ class Resources:
         pools["units_per_node"] = per_node
         pools["idle_w"] = [draw.idle_w for draw in draws] / per_node
         pools["peak_w"] = [draw.peak_w for draw in draws] / per_node
+        self._node_parts = math.lcm(
+            *per_node.tolist()
+        )  # so that any unit is a whole number of them
         self.units = self.nodes * per_node
         if options.sleep is not None:
             if options.sleep_power > min(draw.idle_w for draw in draws):
@@ -67,14 +70,17 @@ class Resources:
         nodes = np.tile(self.nodes, (len(now.times_s), 1))
         nodes[:, self.main] -= now.nodes_off
         powered = nodes * pools["units_per_node"]
-        usable = _at_most(nodes, now.most_nodes) * pools["units_per_node"]
+        allowed = np.minimum(nodes, now.most_nodes[:, None])
+        usable = allowed * pools["units_per_node"]
         limits = {f"pool {p}": usable[:, p] for p in range(len(pools))}
+        if len(pools) > 1:
+            limits["busy"] = np.minimum(now.most_nodes * self._node_parts, _NO_CAP)
         if options.short_nodes:
             short = options.short_nodes * pools["units_per_node"][self.main]
             limits["long"] = np.maximum(usable[:, self.main] - short, 0)
         if devices := self._devices:
-            limits["cores"] = np.full(len(nodes), devices.hosts * (devices.cores - devices.gpus))
-            limits["gpus"] = nodes[:, devices.pool] * devices.gpus
+            limits["cores"] = allowed[:, devices.pool] * (devices.cores - devices.gpus)
+            limits["gpus"] = allowed[:, devices.pool] * devices.gpus
 
         # Where idle nodes stay on, jobs share what the cap leaves above idle. Where they may be
         # switched off, jobs share all of it and pay for their own nodes' idle.
@@ -130,6 +136,7 @@ class Resources:
                 device = (NONE, ON_CPU, ON_GPU)[kind // 2]
                 own_idle = math.ceil((pool["idle_w"] - pool["sleep_w"]) * self.quanta)
                 wanted = {f"pool {p}": (1, 0), "above idle": (0, 1), "all watts": (own_idle, 1)}
+                wanted["busy"] = (self._node_parts // int(pool["units_per_node"]), 0)
                 if kind % 2 and p == self.main:
                     wanted["long"] = (1, 0)
                 if device != NONE:
@@ -139,11 +146,3 @@ class Resources:
                 lane = len(self.pools) if device == ON_GPU else p
                 routes.append((p, lane, device, first, len(claims)))
         return np.array(routes, dtype_of(Route)), np.array(claims, dtype_of(Claim))
-
-
-def _at_most(nodes: Floats, most: Floats) -> Floats:
-    """Each row cut to a total of `most`, in proportion and in whole nodes."""
-    total = nodes.sum(axis=1, keepdims=True)
-    kept = np.minimum(most[:, None], total)
-    ends = np.floor(nodes.cumsum(axis=1) * kept / np.maximum(total, 1))
-    return np.asarray(np.diff(ends, axis=1, prepend=0))

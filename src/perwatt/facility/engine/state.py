@@ -34,7 +34,7 @@ class Job:
     account: Int32  # under fair share, its user; otherwise 0
     group: Int32
     kin: Int32  # its row in `habits`, or NONE
-    ticket: Int32
+    ticket: Int32  # once it is DONE, a later job such that all between are DONE too
     state: Int8
     learned: Int8  # whether to predict its watts from earlier jobs
     teaches: Int8  # whether its watts were measured
@@ -49,8 +49,12 @@ class Ticket:
     units: float
     extra: float  # planned watts above idle, in a ledger's quanta
     blind: int  # whether `extra` was priced with no history to go by
-    length: float  # planned seconds
+    length: float  # planned seconds...
+    boot: float  # ...of which these are for waking its nodes
     reserved: float  # its promised start
+    guard: float  # how long before that its share is kept clear
+    let_down: int  # whether its promise fell due and was withdrawn
+    misses: int  # windows lost in that way
     booked_until: float
     late: int  # whether it has outlasted its booking
     bin: int
@@ -356,6 +360,9 @@ class State:
     sample_count: int
     sample_room: int
     ended: int
+    closed: float  # when a job last stopped, and two totals then
+    closed_idle_j: float
+    closed_dozing_node_s: float
     idle_j: float
     boot_j: float
     boots: float

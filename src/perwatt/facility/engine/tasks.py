@@ -37,7 +37,7 @@ def _shares(s: State, j: int, device: int) -> tuple[float, float]:
 def _best_host(s: State, j: int, device: int) -> int:
     """The host with a free slot where the task adds least delay, else has fewest neighbours."""
     memory, pcie = _shares(s, j, device)
-    best, least = NONE, (inf, 0)
+    best, least = 0, (inf, 0)
     for h in range(s.host_count):
         host = s.hosts[h]
         if (host.on_gpu if device == ON_GPU else host.on_cpu) < s.devices[device].per_host:
@@ -61,14 +61,14 @@ def _outlook(s: State, j: int, which: int) -> tuple[float, float]:
         length /= s.tasks[j].gpu_speedup
     if s.avoids_contention:
         memory, pcie = _shares(s, j, which)
-        host = s.hosts[max(_best_host(s, j, which), 0)]
+        host = s.hosts[_best_host(s, j, which)]
         length *= 1 + _delay(s, memory, pcie, host.memory, host.pcie)
     return wait, length
 
 
 @helper
-def choose_device(s: State, j: int) -> None:
-    """Decide, as a task is submitted, where it will run."""
+def prefers_gpu(s: State, j: int) -> bool:
+    """Asked once, as a task is submitted."""
     job, gpu_w = s.jobs[j], s.devices[ON_GPU].watts
     cpu_wait, cpu_time = _outlook(s, j, ON_CPU)
     gpu_wait, gpu_time = _outlook(s, j, ON_GPU)
@@ -81,12 +81,17 @@ def choose_device(s: State, j: int) -> None:
     else:
         on_cpu = job.guess * cpu_time * (cpu_wait + cpu_time)
         on_gpu = (job.guess + gpu_w) * gpu_time * (gpu_wait + gpu_time) < on_cpu
-    if on_gpu or cpu_wait == inf:
-        job.group = s.groups[job.group].on_gpu
-        job.run /= s.tasks[j].gpu_speedup
-        job.limit /= s.tasks[j].gpu_speedup
-        job.watts += gpu_w
-        job.teaches = False
+    return on_gpu or cpu_wait == inf
+
+
+@helper
+def send_to_gpu(s: State, j: int) -> None:
+    job = s.jobs[j]
+    job.group = s.groups[job.group].on_gpu
+    job.run /= s.tasks[j].gpu_speedup
+    job.limit /= s.tasks[j].gpu_speedup
+    job.watts += s.devices[ON_GPU].watts
+    job.teaches = False
 
 
 @helper

@@ -9,6 +9,7 @@ from perwatt.facility.engine.booking import fits_now
 from perwatt.facility.engine.state import (
     BY_AGE,
     BY_SHARE,
+    DONE,
     WAITING,
     WATT_BANDS,
     Entry,
@@ -122,7 +123,12 @@ def leader(s: State, which: int) -> int:
         job = s.jobs[lane.oldest]
         if job.state == WAITING and s.routes[s.groups[job.group].route].lane == which:
             break
-        lane.oldest += 1
+        if job.state == DONE:  # leap over ended jobs, and leave a longer leap for next time
+            while s.jobs[job.ticket].state == DONE:
+                job.ticket = s.jobs[job.ticket].ticket
+            lane.oldest = job.ticket
+        else:
+            lane.oldest += 1
     best = job.ticket + 0
     if s.order == BY_AGE or is_overdue(s, best):
         return best
