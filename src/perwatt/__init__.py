@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from perwatt.machine.description import Machine as Machine
     from perwatt.machine.load import load_machine as load_machine
     from perwatt.meter.region import measure as measure
+    from perwatt.meter.repeated import measure_repeated as measure_repeated
     from perwatt.reading import Reading as Reading
     from perwatt.studies.bench import bench as bench
     from perwatt.work import Work as Work
@@ -36,6 +37,7 @@ _HOMES = {
     "Machine": "machine.description",
     "load_machine": "machine.load",
     "measure": "meter.region",
+    "measure_repeated": "meter.repeated",
     "Reading": "reading",
     "bench": "studies.bench",
     "Work": "work",

@@ -15,6 +15,9 @@ _COMMANDS = {
     "run": "Measure the energy of any command.",
     "runs": "List, show, export and compare stored runs.",
     "sensors": "Show what can be measured here, and how to measure more.",
+    "trace": "Get energy from a meter's log.",
+    "green500": "Rate an HPL run from its log and its meters' logs.",
+    "monitor": "Watch power live, and serve it as a page and as metrics.",
     "simulate": "Schedule a job log under a power cap, and account for its energy.",
     "machines": "List the catalogue, or show one machine.",
 }
