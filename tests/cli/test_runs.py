@@ -124,3 +124,35 @@ def test_refusals_exit_with_2_and_say_why(arguments, message):
     result = runs(*arguments)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_show_and_export_present_what_the_options_recorded():
+    parts = [part(f"{host}/package-0", details={"host": host}) for host in ("n1", "n2")]
+    log = reading(part(energy_j=300)).to_json() | {
+        "meters": [{"name": "=pdu"}],
+        "alignment": {"offset_s": 30.0, "drift": 1e-4, "resolution_s": 1.0},
+    }
+    details = {
+        "markers": [{"start_s": 0, "edges_s": [1, 2], "end_s": 23}] * 2,
+        "meter_log": log,
+        "limits": [{"parts": ["gpu-0", "gpu-1"], "power_limit_w": 200.0}],
+        **{f"idle_{end}_j": 50.0 for end in ("energy", "low", "high")},
+        "baseline_origin": "measured",
+        "baseline_power_w": 25.0,
+        "baseline_time_s": 5.0,
+        "own": list(range(100)),
+    }
+    save(reading(*parts), "run", "solver", details)
+    shown = " ".join(runs("show").stdout.split())
+    for words in (
+        "Markers 23.0 s and 23.0 s",
+        "Meter log 300 J ± 60 J (measured) from =pdu",
+        "+30.00 s off and drifts +100 ppm",
+        "Baseline 25.0 W over 5.00 s",
+        "n2/package-0: 100 J measured",
+        "Details own (100 entries, in --json) Energy",
+    ):
+        assert words in shown
+    (row,) = csv.DictReader(io.StringIO(runs("export").stdout))
+    cells = [row[key] for key in ("nodes", "idle_energy_j", "meter_log_energy_j", "limits")]
+    assert cells == ["2", "50.0", "300", "gpu-0 gpu-1: 200 W"]

@@ -169,3 +169,15 @@ def test_steady_hardware_gives_its_power_times_the_union_of_the_spans(spans):
     assert whole.energy_j == pytest.approx(len(seconds))
     assert whole.low_j - 1e-9 <= len(seconds) <= whole.high_j + 1e-9
     assert sum(whole.measured_by.values()) + whole.estimated_j == pytest.approx(len(seconds))
+
+
+def test_two_clusters_may_have_nodes_of_one_name():
+    for cluster in "ab":
+        run(0, 10, {"nodes": 100}, "slurm", "n1", job="1", facts={"cluster": cluster})
+    assert (total().sum.energy_j, total().hosts) == (2000, 2)
+
+
+def test_repeats_of_a_kernel_are_one_span():
+    run(0, 10, {"cpu": 10}, "region", facts={"calls": 99, "one_call": {}})
+    run(2, 3, {"cpu": 10}, "region")
+    assert total().scaled() == pytest.approx((100, 90, 110))

@@ -13,6 +13,7 @@ from rich.table import Table
 from perwatt.meter.repeats import Repeats
 from perwatt.report.output import FORMULA
 from perwatt.report.reading import harmless, labelled, origin, summary
+from perwatt.report.run_details import detail_cells, detail_rows, pairs
 from perwatt.report.terminal import table
 from perwatt.store.compare import Comparison
 from perwatt.store.record import Run, SlurmJob
@@ -24,6 +25,7 @@ _COLUMNS = (
     "id", "kind", "name", "started_at", "time_s", "energy_j", "uncertainty_j", "low_j", "high_j",
     "origin", "job_energy_j", "mean_power_w", "complete", "parts", "not_covered", "exit_status",
     "command", "host", *(f"slurm_{name}" for name in SlurmJob._fields), "warnings", "details",
+    "nodes", "idle_energy_j", "dynamic_energy_j", "meter_log_energy_j", "limits",
 )
 # fmt: on
 
@@ -57,9 +59,8 @@ def run_text(run: Run) -> str:
         rows.append(("Command", shlex.join(run.command)))
     rows += [("Started", _started(run, "%Y-%m-%d %H:%M:%S %z")), ("Host", run.host)]
     if run.slurm:
-        rows.append(("Slurm", _pairs(run.slurm._asdict())))
-    if run.details:
-        rows.append(("Details", _pairs(dict(run.details))))
+        rows.append(("Slurm", pairs(run.slurm._asdict())))
+    rows += detail_rows(run)
     return "\n".join([*labelled(rows), summary(Repeats([run]))])
 
 
@@ -89,7 +90,7 @@ def runs_csv(runs: Sequence[Run]) -> str:
     writer.writeheader()
     for run in runs:
         reading = run.reading
-        row = run.to_json()
+        row = run.to_json() | detail_cells(run)
         row |= {f"slurm_{name}": value for name, value in (row["slurm"] or {}).items()}
         row |= {
             "started_at": reading.started_at
@@ -125,10 +126,6 @@ def _started(run: Run, form: str) -> str:
 def _short_name(run: Run) -> str:
     name = harmless(run.name[: _LONGEST_NAME + 1])
     return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
-
-
-def _pairs(values: dict[str, Any]) -> str:
-    return ", ".join(f"{key} {value}" for key, value in values.items() if value is not None)
 
 
 def _ratio(value: float | None) -> str:

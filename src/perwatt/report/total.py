@@ -64,14 +64,17 @@ def total_warnings(total: Total) -> list[str]:
         "incomplete": "are incomplete, so the total is too low",
         "shared": "shared their hardware, and may hold other jobs' energy",
         "scattered": "are sums of short calls that may or may not overlap others, which widens "
-        "the interval. Meter the whole program with 'perwatt run'",
+        "the interval",
         "unplaced": "lack a time zone or a node list, so only their job ids show overlaps with "
         "metered runs",
-        "outweighed": "from Slurm show less than was metered in them, so the metered runs count. "
-        "Slurm's plugin may miss the GPUs",
+        "outweighed": "Slurm recorded as less than was metered in them, and that are left out",
+    }
+    remedies = {
+        "scattered": " Meter the whole program with 'perwatt run'.",
+        "outweighed": " Slurm's plugin may miss the GPUs.",
     }
     return [
-        f"{count:,} of the runs {text}."
+        f"Runs that {text}: {count:,}.{remedies.get(mark, '')}"
         for mark, text in doubts.items()
         if (count := total.counts[mark])
     ]

@@ -48,7 +48,7 @@ class Claim:
 def hardware_of(part: str, uuid: str | None) -> str:
     """A part's name, freed of its host. Any that may include others stands for the whole node."""
     name = part.rpartition("/")[2]
-    if re.fullmatch(r"gpu-\d+", name):
+    if re.fullmatch(r"gpu-\d+(-of-rank-\d+)?", name):
         return f"gpu {uuid or name}"  # each job may see its own GPU as number 0
     if _SOCKET.fullmatch(name):
         return name

@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 from perwatt.errors import InputError
 from perwatt.runtime.places import home
 from perwatt.store.database import FILE_NAME, StoreError, connect
+from perwatt.store.runs import find_runs
 
 IMPORTED = "slurm"  # the kind of a run that came from Slurm's accounting
 
@@ -109,24 +110,33 @@ def moment(text: str | None, timezone: str | None, *, end: bool = False) -> date
 
 def rows(selection: Selection) -> Iterator[Row]:
     """The selected runs, in the order in which they were stored."""
-    kinds = [kind.encode(errors="backslashreplace").decode() for kind in selection.kinds]
+    for run_id, kind, name, host, status, job, details, reading in _stored(selection.kinds):
+        if not selection.has_name(name):
+            continue
+        try:
+            facts = json.loads(details)
+            if not selection.has_job(job, facts.get("raw_job_id")):
+                continue
+            row = Row(run_id, kind, name, host, status, job, facts, json.loads(reading))
+            zoned = row.reading["started_at_s"] is not None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise damaged(run_id) from error
+        if selection.has_start(row.start_s, zoned=zoned):
+            yield row
+
+
+def _stored(kinds: Sequence[str]) -> Iterator[Any]:
+    find_runs(limit=0)  # which first stores what the nodes of killed launches have left
+    kinds = [kind.encode(errors="backslashreplace").decode() for kind in kinds]
     query = _QUERY.format(f"kind IN ({', '.join('?' * len(kinds))})" if kinds else "1")
     last = 0
-    with connect(home(), create=False) as database:
-        while page := database.execute(query, [last, *kinds]).fetchall():
-            for last, kind, name, host, status, job, details, reading in page:
-                if not selection.has_name(name):
-                    continue
-                try:
-                    facts = json.loads(details)
-                    if not selection.has_job(job, facts.get("raw_job_id")):
-                        continue
-                    row = Row(last, kind, name, host, status, job, facts, json.loads(reading))
-                    zoned = row.reading["started_at_s"] is not None
-                except (ValueError, KeyError, TypeError, AttributeError) as error:
-                    raise damaged(last) from error
-                if selection.has_start(row.start_s, zoned=zoned):
-                    yield row
+    while True:
+        with connect(home(), create=False) as database:
+            page = database.execute(query, [last, *kinds]).fetchall()
+        yield from page
+        if len(page) < _PAGE:
+            return
+        last = page[-1]["id"]
 
 
 @contextmanager

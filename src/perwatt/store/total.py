@@ -1,16 +1,15 @@
 """A project's energy and emissions, from its stored runs."""
 
-import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from perwatt.errors import InputError
-from perwatt.store.hostlist import expand
-from perwatt.store.overlap import Claim, Piece, hardware_of, settle
-from perwatt.store.selection import IMPORTED, Row, Selection, damaged, rows, without_collector
+from perwatt.store.claims import UNZONED, Record, read_records
+from perwatt.store.overlap import Claim, settle
+from perwatt.store.selection import Selection, without_collector
 from perwatt.units import parse
 
 SWING = 2.0  # assumed: where a run is cut, no stretch of it drew over twice its mean power
@@ -19,16 +18,6 @@ _ZONE_REACH_S = 14 * 3600  # how far a wall clock can be from UTC
 _CLOCK_SLACK_S = 60.0  # between a node's clock and the controller's
 _MOST_PUE = 10.0
 _MOST_KG_PER_J = 3 / 3.6e6  # over twice what lignite emits
-
-
-class _Record(NamedTuple):
-    id: int
-    imported: bool
-    jobs: tuple[str, ...]
-    zoned: bool
-    claims: list[Claim]
-    missing: tuple[str, ...]
-    marks: tuple[str, ...]
 
 
 @dataclass
@@ -157,7 +146,7 @@ def total(
     selection = selection or Selection()
     intensity = parse(carbon, "kg/J") if isinstance(carbon, str) else carbon
     _check(pue, intensity)
-    records = [_record(row) for row in rows(selection)]
+    records = read_records(selection)
     if not records:
         raise InputError("No stored run is selected. 'perwatt runs' lists them.")
     repeated, outweighed = _told_twice(records)
@@ -178,7 +167,7 @@ def total(
             for mark in ("counted", *record.marks, *["cut"] * cut):
                 counts[mark] += 1
             missing[record.missing] += 1
-            hosts.update(claim.host.removeprefix("wall ") for claim in record.claims)
+            hosts.update(claim.host.removeprefix(UNZONED) for claim in record.claims)
         counts["scattered"] += any(claim.doubtful for claim in record.claims)
     not_covered: Counter[str] = Counter()
     for names, count in missing.items():
@@ -213,70 +202,11 @@ def _check(pue: float | None, intensity: float | None) -> None:
         )
 
 
-@functools.cache
-def _short(host: str) -> str:
-    """Slurm names a node without its domain."""
-    return host if host[:1].isdigit() else host.partition(".")[0]
-
-
-def _record(row: Row) -> _Record:
-    try:
-        reading, imported = row.reading, row.kind == IMPORTED
-        # A benchmark is stored as the mean of its repeats.
-        times = row.details.get("repeats", 1) if row.kind == "bench" else 1
-        by_host, shared = defaultdict(list), False
-        for part in reading["parts"]:
-            details = part["details"]
-            by_host[details.get("host") or part["name"].rpartition("/")[0] or row.host].append(
-                Piece(
-                    hardware_of(part["name"], details.get("uuid")),
-                    part["source"],
-                    part["origin"] == "measured",
-                    part["energy_j"] * times,
-                    part["low_j"] * times,
-                    part["high_j"] * times,
-                )
-            )
-            shared |= part["shared"]
-        zoned, start_s = reading["started_at_s"] is not None, row.start_s or 0.0
-        end_s = start_s + reading["time_s"] * times + row.details.get("suspended_s", 0)
-        scattered = row.kind == "region" and row.details.get("calls", 1) > 1
-        scattered &= "one_call" not in row.details  # `measure_repeated` stores one whole span
-        claims, placed = [], bool(start_s)
-        for host, pieces in by_host.items():
-            nodes = expand(host) if imported else (host,)
-            placed &= bool(nodes)
-            # A name with a space is no host, and wall-clock times meet only their like.
-            names = [("" if zoned else "wall ") + _short(node) for node in nodes]
-            for name in names if placed else [f"run {row.id} {host}"]:
-                fraction = 1 / len(names) if placed else 1.0
-                claims.append(Claim(row.id, name, start_s, end_s, pieces, fraction, scattered))
-        state = row.details.get("state", "COMPLETED") if imported else "COMPLETED"
-        marks = {
-            "imported": imported,
-            "incomplete": not reading["complete"],
-            "failed": row.exit_status or state != "COMPLETED",
-            "shared": shared,
-            "unplaced": not placed or not zoned,
-        }
-        return _Record(
-            row.id,
-            imported,
-            tuple(filter(None, (row.job, row.details.get("raw_job_id")))),
-            zoned,
-            claims,
-            tuple(missing["name"].rpartition("/")[2] for missing in reading["not_covered"]),
-            tuple(mark for mark, applies in marks.items() if applies),
-        )
-    except (KeyError, TypeError, AttributeError) as error:
-        raise damaged(row.id) from error
-
-
-def _plain(records: Iterable[_Record]) -> float:
+def _plain(records: Iterable[Record]) -> float:
     return sum(p.energy_j * c.fraction for r in records for c in r.claims for p in c.pieces)
 
 
-def _told_twice(records: Sequence[_Record]) -> tuple[set[int], int]:
+def _told_twice(records: Sequence[Record]) -> tuple[set[int], int]:
     """The ids to leave out of jobs both imported and metered, and how many of those are imports.
 
     Slurm's figure spans the whole job, so it counts. But where the meter measured more, Slurm's
@@ -298,13 +228,13 @@ def _told_twice(records: Sequence[_Record]) -> tuple[set[int], int]:
     return left_out, outweighed
 
 
-def _metered_jobs(records: Sequence[_Record]) -> Iterator[tuple[_Record, list[_Record]]]:
+def _metered_jobs(records: Sequence[Record]) -> Iterator[tuple[Record, list[Record]]]:
     """Each imported attempt that was also metered, with those runs. Slurm reuses its ids."""
     attempts = defaultdict(list)
     for record in records:
         if record.imported:
             attempts[record.jobs[-1]].append(record)  # a job knows itself by its raw id
-    inside: dict[int, tuple[_Record, list[_Record]]] = {}
+    inside: dict[int, tuple[Record, list[Record]]] = {}
     for record in records:
         if record.imported or not record.jobs or not record.claims:
             continue

@@ -231,16 +231,16 @@ def _warnings(
 ) -> Iterator[str]:
     if unmeasured := left_out[NO_ENERGY]:
         yield (
-            f"Slurm recorded no energy for {unmeasured:,} jobs, so no total will include them. "
+            f"Jobs for which Slurm recorded no energy, and that no total includes: {unmeasured:,}. "
             "'scontrol show config' shows whether the site has an AcctGatherEnergyType."
         )
     if sharers:
         yield (
-            f"{sharers:,} jobs shared a node, so their figures may hold other jobs' energy. "
+            f"Jobs that shared a node, and may hold other jobs' energy: {sharers:,}. "
             "Submit with --exclusive for figures that are a job's own."
         )
     if blind := sum(not expand(job.node_list or "") for job in fresh):
-        yield f"{blind:,} jobs have no NodeList, so it is unknown whether they shared a node."
+        yield f"Jobs without a NodeList, which may have shared a node unseen: {blind:,}."
     if len(users := {job.user for job in fresh} - {None}) > 1:
         yield f"The jobs are those of {len(users):,} users. --user takes only one's."
     if fresh and not zoned:
