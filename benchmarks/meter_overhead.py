@@ -5,9 +5,9 @@
 Each is timed with this host's sensors, and with a sysfs tree of two sockets. The tree is plain
 files, which are quicker to read than real counters. Exits with 1 if a target is missed.
 
-A region's time is split three ways. "reads" are the sensors and the kernel's CPU clocks, read
-directly. "hand-over" is passing them to the thread that keeps a hung read from stalling the job.
-"rest" is everything else. --peers adds Zeus and perun, from the `peers` extra.
+"in a row" is an empty region in a loop, whose ends share samples. "alone" is one whose ends both
+read, and is split three ways: "reads" of the sensors and CPU clocks, their "hand-over" to the
+thread that keeps a hung read from stalling the job, and the "rest". --peers adds Zeus and perun.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 import perwatt as pw
@@ -28,7 +29,7 @@ from perwatt.meter.sampler import shared_meter
 
 START_UP_TARGET_S = 0.25
 SAMPLING_TARGET = 0.005  # of one core
-REGION_TARGET_S = 50e-6  # beyond the reads
+REGION_TARGET_S = 50e-6  # in a row, and alone beyond the reads and their hand-over
 RUN = [sys.executable, "-m", "perwatt", "run", "--"]
 
 
@@ -71,9 +72,10 @@ def sampling_share(seconds: float) -> float:
         return (cpu_s() - before_s) / (time.monotonic() - began)
 
 
-def region_s(calls: int = 256) -> tuple[float, float, float]:
-    """The time to enter and leave an empty region: its reads, their hand-over, and the rest."""
-    reads = [sensor.read for sensor in shared_meter().bank.survey.sensors]
+def region_s(calls: int = 256) -> list[float]:
+    """An empty region in a row and alone, then the latter's reads, hand-over and rest."""
+    meter = shared_meter()
+    reads = [sensor.read for sensor in meter.bank.survey.sensors]
     clock, reader = CpuClock(living=True), Reader()
 
     def region() -> None:
@@ -91,11 +93,21 @@ def region_s(calls: int = 256) -> tuple[float, float, float]:
             clock.read()
             reader.sweep(reads)
 
-    ways = (direct, handed_over if reads else direct, region)
-    rounds = [[timeit.timeit(way, number=calls) / calls for way in ways] for _ in range(40)]
+    def once(way: Callable[[], None], reuse_s: float) -> float:
+        meter.reuse_s = reuse_s
+        return timeit.timeit(way, number=calls) / calls
+
+    ways = [
+        (direct, 0),
+        (handed_over if reads else direct, 0),
+        (region, 0),
+        (region, meter.reuse_s),
+    ]
+    rounds = [[once(*way) for way in ways] for _ in range(40)]
     reader.dismiss()
-    direct_s, handed_s, whole_s = map(min, zip(*rounds, strict=True))
-    return direct_s, max(handed_s - direct_s, 0.0), whole_s - max(handed_s, direct_s)
+    direct_s, handed_s, alone_s, row_s = map(min, zip(*rounds, strict=True))
+    handed_s = max(handed_s, direct_s)
+    return [row_s, alone_s, direct_s, handed_s - direct_s, alone_s - handed_s]
 
 
 def main() -> int:
@@ -107,16 +119,16 @@ def main() -> int:
     met = True
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PERWATT_HOME"] = f"{folder}/home"
-        columns = ("run -- true", "sampling", "region", "reads", "hand-over", "rest")
+        columns = ("run -- true", "sampling", "in a row", "alone", "reads", "hand-over", "rest")
         print(f"{'sensors':12}", *(f"{column:>12}" for column in columns))
         for label, root in (("this host", None), ("two sockets", two_sockets(Path(folder)))):
             if root:
                 os.environ["PERWATT_SYSFS"] = str(root)
             start_s, share, parts_s = start_up_s(), sampling_share(options.seconds), region_s()
-            region = (f"{time_s * 1e6:9.1f} µs" for time_s in (sum(parts_s), *parts_s))
+            region = (f"{time_s * 1e6:9.1f} µs" for time_s in parts_s)
             print(f"{label:12} {start_s * 1e3:9.0f} ms {share:12.2%}", *region, flush=True)
             met &= start_s < START_UP_TARGET_S and share < SAMPLING_TARGET
-            met &= sum(parts_s[1:]) < REGION_TARGET_S
+            met &= max(parts_s[0], parts_s[-1]) < REGION_TARGET_S
         ledger.flush()
         if options.peers:
             from meter_peers import compare

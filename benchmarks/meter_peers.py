@@ -106,4 +106,5 @@ def compare(folder: Path, times: int = 5) -> None:
         print(f"{label:16} {region_s * 1e6:7.1f} µs {median(argv):>16} {wrapping:>14}", flush=True)
     if not any(b"package" in file.read_bytes() for file in folder.glob("perun_results/*.hdf5")):
         raise SystemExit("perun did not read the RAPL tree.")
+    print("Regions are in a row, where perwatt's share samples. Zeus's always read, like 'alone'.")
     print("perun's regions only note the time. They read no sensor, and are interpolated later.")

@@ -23,7 +23,7 @@ class Replayed(Meter):
         self.now = 0.0
         super().__init__(Survey([self]))
         self.clock = lambda: self.now
-        self._reader.sweep = lambda reads, backwards: [self.read()]
+        self._reader.sweep = lambda *_: [self.read()]
 
     def read(self):
         return Sample((1 + 200 * self.now) % self.spec.range_j)

@@ -5,11 +5,13 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from standins.simulation import Board, SimulatedMeter
 
 from perwatt.meter import sampler
 from perwatt.meter.sampler import TRACE_POINTS, Meter, replay
 from perwatt.meter.sensors.protocol import Spec, Survey
 from perwatt.meter.sensors.replay import Replay
+from perwatt.meter.span import Span
 
 PACKAGE = Spec("package-0", "cpu", "replay", socket=0, range_j=5000.0)
 
@@ -74,3 +76,19 @@ def test_costly_sensors_are_polled_less_often_but_never_too_seldom_for_a_wrap():
     board = Replay(Spec("gpu-0", "gpu", "replay", update_s=0.1, window_s=0.1))
     assert Meter(Survey([board]))._period_s(cost_s=1e-4) == 0.1
     assert Meter(Survey([Replay(PACKAGE)]))._period_s(cost_s=0.005) == 1.25
+
+
+@pytest.mark.parametrize(("length_s", "shares"), [(10e-6, True), (300e-6, False), (2e-3, False)])
+def test_only_regions_too_short_to_measure_share_samples(length_s, shares):
+    board = Board(update_s=1e-3, window_s=1e-3, counter=True, power=False)
+    meter, read, reads = SimulatedMeter(board), board.read, []
+    meter._reads = [lambda: reads.append(0) or read()]
+    spans = []
+    for _ in range(3000):
+        window = meter.open()
+        meter.draw(200, length_s)
+        meter.close(window)
+        spans.append(Span.between(*window.points[:: len(window.points) - 1]))
+    assert len(reads) < 200 if shares else len(reads) >= 6000
+    counted_j = sum(span.tallies[0].counted_j for span in spans)
+    assert counted_j == pytest.approx(200 * 3000 * length_s, abs=0.3)

@@ -52,7 +52,7 @@ class SimulatedMeter(Meter):
     def __init__(self, board):
         super().__init__(Survey([board]))
         self.board, self.clock, self._polled_at = board, board.now, 0.0
-        self._reader.sweep = lambda reads, backwards: [read() for read in reads]
+        self._reader.sweep = lambda reads, *_: [read() for read in reads]
 
     def _start_polling(self):
         return True

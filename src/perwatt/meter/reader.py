@@ -1,10 +1,12 @@
 """Reading sensors in a thread that can be abandoned, since a driver's call cannot be broken off."""
 
+import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
 
 from perwatt.meter.sensors.protocol import Sample
@@ -19,7 +21,7 @@ _LESS_PATIENCE = 2  # once a read has hung, since one driver's sensors tend to h
 _RETRY_S = 1.0
 _NOTHING = Sample()
 
-_Request = tuple[Sequence[Read], list[Sample], threading.Lock]
+_Request = tuple[Sequence[Read], list[Sample], threading.Lock, bool]
 
 
 class Reader:
@@ -29,27 +31,28 @@ class Reader:
     """
 
     def __init__(self) -> None:
-        self.cpu_s = 0.0  # used by timed sweeps
+        self.cpu_s = 0.0  # that the reads of timed sweeps took
         self._requests: SimpleQueue[_Request | None] | None = None
         self._hung: dict[int, tuple[threading.Thread, float]] = {}  # by the sensor's place
         self._hung_at = -_RETRY_S
 
-    def sweep(self, reads: Sequence[Read], *, backwards: bool = False) -> list[Sample] | None:
+    def sweep(
+        self, reads: Sequence[Read], backwards: bool = False, timed: bool = False
+    ) -> list[Sample] | None:
         """One sample from each, or None if one hung: the rest are then stale, so ask again."""
         if sys.is_finalizing():  # no other thread runs any more
             return [_NOTHING] * len(reads)
         if self._hung:
             reads = [self._guarded(place, read) for place, read in enumerate(reads)]
-        if backwards:
-            reads = reads[::-1]
+        queued = [*reversed(reads)] if backwards else [*reads]
         samples: list[Sample] = []
         if requests := self._requests or self._hire():
             done = threading.Lock()
             done.acquire()
-            requests.put((reads, samples, done))
+            requests.put((queued, samples, done, timed))
             try:
                 prompt = done.acquire(True, SLICE_S)
-                place = None if prompt else self._stuck_at(samples, done, len(reads))
+                place = None if prompt else self._stuck_at(queued, samples, done)
             except BaseException:  # Ctrl-C: the next sweep must not queue behind this one
                 self.dismiss()
                 raise
@@ -57,21 +60,10 @@ class Reader:
                 self._abandon(len(reads) - 1 - place if backwards else place)
                 return None
         else:  # out of threads
-            _collect(reads, samples)
+            _collect(queued, samples)
         if backwards:
             samples.reverse()
         return samples
-
-    def timed(self, read: Read) -> Read:
-        """`read`, with its CPU time added to `cpu_s`."""
-
-        def call() -> Sample:
-            began = time.thread_time()
-            sample = read()
-            self.cpu_s += time.thread_time() - began
-            return sample
-
-        return call
 
     def dismiss(self) -> None:
         """Let the thread end. The next sweep starts another."""
@@ -85,18 +77,34 @@ class Reader:
 
     def _hire(self) -> "SimpleQueue[_Request | None] | None":
         requests: SimpleQueue[_Request | None] = SimpleQueue()
-        if thread := start_thread(lambda: _serve(requests)):
+        if thread := start_thread(lambda: self._serve(requests)):
             self._requests, self._thread = requests, thread
         return self._requests
 
-    def _stuck_at(self, samples: list[Sample], done: threading.Lock, count: int) -> int | None:
+    def _serve(self, requests: "SimpleQueue[_Request | None]") -> None:
+        # A batch thread does not preempt its waker, who still holds the interpreter lock. That
+        # saves four context switches in six.
+        with suppress(OSError, AttributeError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        for reads, samples, done, timed in iter(requests.get, None):
+            began = time.thread_time() if timed else 0.0
+            _collect(reads, samples)
+            if timed:
+                self.cpu_s += time.thread_time() - began
+            done.release()
+
+    def _stuck_at(
+        self, reads: list[Read], samples: list[Sample], done: threading.Lock
+    ) -> int | None:
+        count = len(reads)
         just_hung = time.monotonic() - self._hung_at < PATIENCE * SLICE_S / 2
         patience = _LESS_PATIENCE if just_hung else PATIENCE
         place, waited = len(samples), 1
         while not done.acquire(True, SLICE_S) and len(samples) < count:
             place, waited = (place, waited + 1) if place == len(samples) else (len(samples), 0)
             if waited >= patience and place < count:
-                samples += [_NOTHING] * count  # so that the thread reads no more
+                reads.clear()  # so that the thread reads no more
                 return place
         return None
 
@@ -142,16 +150,8 @@ def start_thread(work: Callable[[], None]) -> threading.Thread | None:
     return thread
 
 
-def _serve(requests: "SimpleQueue[_Request | None]") -> None:
-    for reads, samples, done in iter(requests.get, None):
-        _collect(reads, samples)
-        done.release()
-
-
 def _collect(reads: Sequence[Read], samples: list[Sample]) -> None:
-    for place, read in enumerate(reads):
-        if len(samples) > place:
-            return
+    for read in reads:
         try:
             samples.append(read())
         except Exception:  # a driver's fault is a gap too

@@ -98,6 +98,7 @@ class Region:
 class _Visit:
     """One pass through a region. Its reading is worked out only if someone asks."""
 
+    __slots__ = ("_key", "_meter", "_name", "_overlap", "_reading", "_region", "_window", "thread")
     _window: Window
     _overlap: Overlap | None
 
@@ -105,6 +106,7 @@ class _Visit:
         self._region, self._name = region, name
         self._meter = region.meter or shared_meter()
         self.thread = threading.get_ident()
+        self._reading: Reading | None = None
 
     def __enter__(self) -> Self:
         region, meter = self._region, self._meter
@@ -127,9 +129,10 @@ class _Visit:
             if self._overlap:
                 ledger.leave(self._key, self._window, self._overlap)
 
-    @functools.cached_property
+    @property
     def reading(self) -> Reading:
-        return self._window.reading()
+        self._reading = self._reading or self._window.reading()
+        return self._reading
 
 
 @overload

@@ -1,6 +1,7 @@
 """The meter: sensors polled in the background for as long as a window is open."""
 
 import functools
+import math
 import os
 import sys
 import threading
@@ -13,7 +14,8 @@ from perwatt.meter.accounting import account
 from perwatt.meter.bank import Bank
 from perwatt.meter.cpu_time import CpuClock
 from perwatt.meter.reader import Read, Reader, start_thread
-from perwatt.meter.sensors.protocol import CostlySensor, Sensor, Survey
+from perwatt.meter.sensors.protocol import CostlySensor, Sample, Sensor, Survey
+from perwatt.meter.sensors.replay import Replay
 from perwatt.meter.sensors.visible import VARIABLES
 from perwatt.meter.span import Snapshot, Span
 from perwatt.reading import Reading
@@ -28,7 +30,12 @@ _ENVIRON = getattr(os.environb, "_data", os.environb)
 _CPU_BUDGET = 0.0025  # of one core, held by polling costly sensors less often
 _COUNTER_BUDGET = 0.001  # of one core besides, for counters that most polls leave out
 _SLOWEST_PERIOD_S = 10.0
+# Once so many ends have come, each within a quarter of an update of the last, samples serve again
+# for that long. Only regions that are too short to measure, or deeply nested, come so close.
+_CROWD = 4
+_LONGEST_REUSE_S = 250e-6
 _LINGER_S = 1.0  # an idle thread waits this long for the next window
+_new = tuple.__new__  # quicker than a named tuple's own constructor
 
 
 class Window:
@@ -70,14 +77,23 @@ class Meter:
         self.has_gpu = self.bank.survey.has_gpu
         self._reads = [sensor.read for sensor in self.bank.survey.sensors]
         self._reader = Reader()
-        self._polls = [self._reader.timed(read) for read in self._reads]
         self._glances = [
-            self._reader.timed(sensor.glance) if isinstance(sensor, CostlySensor) else poll
-            for sensor, poll in zip(self.bank.survey.sensors, self._polls, strict=True)
+            sensor.glance if isinstance(sensor, CostlySensor) else sensor.read
+            for sensor in self.bank.survey.sensors
         ]
         # A power value, unlike a counter, forgets what happened between two polls.
         updates_s = [spec.update_s for spec in self.bank.specs if spec.window_s]
         self._usual_period_s = min([PERIOD_S, *updates_s])
+        self.reuse_s = min(
+            [_LONGEST_REUSE_S]
+            + [
+                0.0 if isinstance(s, Replay) else s.spec.update_s / 4
+                for s in self.bank.survey.sensors
+            ]
+        )
+        self._samples: list[Sample] = []
+        self._sampled_at = self._ended_at = -math.inf
+        self._crowd = 0
         self._start_afresh()
         _meters.add(self)
 
@@ -93,7 +109,7 @@ class Meter:
         with _turn():
             if not self._polling:
                 self._polling = self._start_polling()  # if none can start, the ends must do
-            window = Window(self.bank, self._snapshot(self._reads, opening=True), period_s)
+            window = Window(self.bank, self._end(opening=True), period_s)
             self._windows.add(window)
             if period_s:
                 self._wake.set()
@@ -102,28 +118,41 @@ class Meter:
     def close(self, window: Window) -> None:
         with _turn():
             self._windows.discard(window)
-            window.points.append(end := self._snapshot(self._reads))
+            window.points.append(end := self._end(opening=False))
             self._closed_at = end.time_s
 
     def poll(self, *, thorough: bool = True) -> None:
         """Add a point to each open window. Only a `thorough` poll reads costly counters."""
         with _lock:
             if self._windows:
-                point = self._snapshot(self._polls if thorough else self._glances)
+                point = self._snapshot(self._reads if thorough else self._glances, timed=True)
                 for window in self._windows:
                     window.add(point)
 
-    def _snapshot(self, reads: Sequence[Read], opening: bool = False) -> Snapshot:
+    def _end(self, opening: bool) -> Snapshot:
+        now = self.clock()
+        self._crowd = self._crowd + 1 if now - self._ended_at < self.reuse_s else 0
+        self._ended_at = now
+        if self._crowd >= _CROWD and now - self._sampled_at < self.reuse_s:
+            return _new(Snapshot, (now, *self._cpu_seconds(), self.bank.add(now, self._samples)))
+        point = self._snapshot(self._reads, opening)
+        self._ended_at = self.clock()
+        return point
+
+    def _snapshot(
+        self, reads: Sequence[Read], opening: bool = False, timed: bool = False
+    ) -> Snapshot:
         """Slow sensors are read outermost at both ends, to delay neither quick ones nor clocks."""
         while True:
             if not opening:
                 now, cpu = self.clock(), self._cpu_seconds()
-            samples = self._reader.sweep(reads, backwards=opening) if reads else []
+            samples = self._reader.sweep(reads, opening, timed) if reads else []
             if samples is not None:
                 break
         if opening:
             cpu, now = self._cpu_seconds(), self.clock()
-        return tuple.__new__(Snapshot, (now, *cpu, self.bank.add(now, samples)))
+        self._samples, self._sampled_at = samples, now
+        return _new(Snapshot, (now, *cpu, self.bank.add(now, samples)))
 
     def _start_polling(self) -> bool:
         return start_thread(self._keep_polling) is not None
@@ -141,7 +170,7 @@ class Meter:
                 self._wake.clear()
             if self._wake.wait(period_s):
                 continue
-            thorough = self._glances != self._polls and self.clock() >= counters_due_at
+            thorough = self._glances != self._reads and self.clock() >= counters_due_at
             self.poll(thorough=thorough)
             latest_s = time.thread_time() + self._reader.cpu_s - began
             if thorough:
