@@ -1,7 +1,9 @@
 """Several nodes on one machine, under a stand-in srun or a real mpiexec."""
 
+import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -14,6 +16,12 @@ from standins.node import Node
 
 SITE = Path(__file__).with_name("cluster_site")
 MPICH = Path(__file__).parents[2] / ".venv-mpi"
+_LOOPBACK_UP = """
+import fcntl, os, socket, struct, sys
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
 
 
 class Cluster:
@@ -70,6 +78,13 @@ def cluster(tmp_path, monkeypatch):
     return Cluster(tmp_path / "cluster", monkeypatch, ["n1", "n2"])
 
 
+@functools.cache
+def _own_network():
+    """mpiexec listens on every interface, so where it is allowed it gets nothing but loopback."""
+    prefix = ["unshare", "--map-root-user", "--net", sys.executable, "-S", "-c", _LOOPBACK_UP]
+    return prefix if shutil.which("unshare") and not launch(*prefix, "true").returncode else []
+
+
 @pytest.fixture
 def mpiexec(monkeypatch):
     """The MPICH that `make test` installs, kept to loopback and shared memory."""
@@ -80,4 +95,11 @@ def mpiexec(monkeypatch):
     settings |= {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo", "PERWATT_RANK_WAIT": f"{PATIENCE_S}s"}
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
-    return [str(MPICH / "bin/mpiexec"), "-launcher", "fork", "-localhost", "127.0.0.1"]
+    return [
+        *_own_network(),
+        str(MPICH / "bin/mpiexec"),
+        "-launcher",
+        "fork",
+        "-localhost",
+        "127.0.0.1",
+    ]

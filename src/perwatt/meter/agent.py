@@ -27,7 +27,9 @@ def answers(orders: Iterator[str]) -> Iterator[dict[str, Any]]:
     yield {"host": os.uname().nodename}
     if not next(orders, ""):
         return
-    with stationed(Options(*brief["options"]), os.environ) as station:
+    with stationed(
+        Options(*brief["options"]), os.environ, among_others=brief["nodes"] > 1
+    ) as station:
         yield {}
         for order in map(str.strip, orders):
             if order != "report":

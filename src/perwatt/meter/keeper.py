@@ -83,7 +83,9 @@ class Keeper:
             return
         environ = gpu_union.united(brief.environ, [g.hello["choices"] for g in self._guests])
         try:
-            with stationed(brief.options, environ) as station:
+            with stationed(
+                brief.options, environ, among_others=brief.rank.on_node != brief.rank.size
+            ) as station:
                 station.prepare()
                 report = self._meter(station)
         except PerwattError as error:

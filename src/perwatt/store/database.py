@@ -43,6 +43,10 @@ class StoreError(PerwattError):
     """The store cannot be used. The message names the file and the remedy."""
 
 
+class BusyError(StoreError):
+    """Others hold the store for now."""
+
+
 class _Connection(sqlite3.Connection):
     lock: FolderLock | None = None
 
@@ -76,13 +80,15 @@ def connect(folder: Path, *, create: bool) -> Iterator[sqlite3.Connection]:
             yield database
     except (OSError, sqlite3.Error) as error:
         reason = getattr(error, "strerror", None) or error
+        busy = isinstance(error, TimeoutError) or "is locked" in str(error)
         if type(error) is sqlite3.DatabaseError:
             remedy = "It is damaged: move it away to start a new one"
-        elif isinstance(error, TimeoutError):
+        elif busy:
             remedy = f"Try again: a dead node's lock lapses after {LEASE_S:.0f} s"
         else:
             remedy = "Set PERWATT_HOME to a folder that you can write"
-        raise StoreError(f"Cannot use the store {path}: {reason}. {remedy}.") from error
+        kind = BusyError if busy else StoreError
+        raise kind(f"Cannot use the store {path}: {reason}. {remedy}.") from error
 
 
 @contextmanager

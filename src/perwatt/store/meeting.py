@@ -14,9 +14,10 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from perwatt.runtime.atomic import write_atomically
+from perwatt.store.database import StoreError
 from perwatt.store.nodes import combine, lacking, name_ranks
 from perwatt.store.record import Run
-from perwatt.store.runs import LAUNCHES, save_runs
+from perwatt.store.runs import LAUNCHES, insert, warn
 
 HEARTBEAT_S = 30.0
 SILENT_S = 4 * HEARTBEAT_S  # a node that has written nothing for this long is taken for dead
@@ -153,7 +154,7 @@ def record(reports: Sequence[Report]) -> Run:
 def _node(report: Report) -> Run:
     run, reading = report.run, report.run.reading
     if not report.ended:
-        reading = lacking(reading, f"the end of {run.host}", "that node stopped reporting")
+        reading = lacking(reading, "the end of the run", "the node stopped reporting")
     elif lost := [rank for rank, status in report.statuses.items() if status is None]:
         reading = lacking(reading, f"the end of {name_ranks(lost)}", "killed before reporting")
     return replace(run, reading=reading, details={**run.details, "ranks": sorted(report.statuses)})
@@ -172,7 +173,10 @@ def _collect(home: Path, folder: Path, *, superseding: bool = False) -> list[Run
     runs = [record(reports) for reports in launches]
     runs = [replace(run, details={**run.details, "launch": launch}) for run in runs]
     if runs and launches[0][0].store:
-        if not (ids := save_runs(runs, home, superseding=launch if superseding else None)):
+        try:
+            ids = insert(runs, home, superseding=launch if superseding else None)
+        except StoreError as error:
+            warn(f"the run is kept in {mine}, to be stored when the runs are read later. {error}")
             return runs[:1]
         runs[0] = replace(runs[0], id=ids[0])
     shutil.rmtree(mine, ignore_errors=True)

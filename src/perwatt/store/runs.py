@@ -4,13 +4,15 @@ import json
 import os
 import sqlite3
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from perwatt.errors import InputError
 from perwatt.reading import Reading
 from perwatt.runtime.places import home
-from perwatt.store.database import FILE_NAME, StoreError, connect, transaction
+from perwatt.store import spool
+from perwatt.store.database import FILE_NAME, BusyError, StoreError, connect, transaction
 from perwatt.store.record import Run, SlurmJob
 
 _SLURM = [f"slurm_{name}" for name in SlurmJob._fields]
@@ -30,28 +32,39 @@ def save(
     return next(iter(save_runs([Run.here(reading, kind, name, details)])), None)
 
 
-def save_runs(
-    runs: Sequence[Run], folder: Path | None = None, *, superseding: str | None = None
-) -> list[int]:
+def save_runs(runs: Sequence[Run], folder: Path | None = None) -> list[int]:
     """Store all of `runs` or none, and give their ids.
 
-    `superseding` names a launch whose earlier, provisional record they replace.
     This never raises. A failure gives no ids, and is logged once as a warning of `perwatt`.
+    Runs that find the store locked are kept beside it, and enter it when it is next read.
     """
     try:
-        rows = [_row(run) for run in runs]
-        with connect(folder or home(), create=True) as database, transaction(database):
-            if superseding:
-                query = "DELETE FROM runs WHERE json_extract(details, '$.launch') = ?"
-                database.execute(query, [superseding])
-            return [database.execute(_INSERT, row).lastrowid or 0 for row in rows]
+        try:
+            return insert(runs, folder or home())
+        except BusyError as error:
+            spool.keep(folder or home(), [_row(run) for run in runs])
+            warn(f"the run is kept, and gets its id when the runs are next read. {error}")
     except Exception as error:
-        if str(error) not in _reported:
-            import logging
+        warn(f"the run was not stored. {error}")
+    return []
 
-            _reported.add(str(error))
-            logging.getLogger("perwatt").warning("Warning: the run was not stored. %s", error)
-        return []
+
+def insert(runs: Sequence[Run], folder: Path, *, superseding: str | None = None) -> list[int]:
+    """As `save_runs`, but raising. They replace the record of the launch named in `superseding`."""
+    rows = [_row(run) for run in runs]
+    with connect(folder, create=True) as database, transaction(database):
+        if superseding:
+            query = "DELETE FROM runs WHERE json_extract(details, '$.launch') = ?"
+            database.execute(query, [superseding])
+        return [database.execute(_INSERT, row).lastrowid or 0 for row in rows]
+
+
+def warn(text: str) -> None:
+    if text not in _reported:
+        import logging
+
+        _reported.add(text)
+        logging.getLogger("perwatt").warning("Warning: %s", text)
 
 
 def find_runs(
@@ -66,7 +79,7 @@ def find_runs(
     given = {column: _storable(value) for column, value in wanted.items() if value is not None}
     where = " AND ".join(["1", *(f"{column} = ?" for column in given)])
     query = f"SELECT id, {', '.join(_LISTED)} FROM runs WHERE {where} ORDER BY id DESC LIMIT ?"
-    _collect_abandoned()
+    catch_up()
     with connect(home(), create=False) as database:
         most = -1 if limit is None else min(limit, _LARGEST_ID)
         rows = database.execute(query, [*given.values(), most]).fetchall()
@@ -75,7 +88,7 @@ def find_runs(
 
 def load_run(run_id: int | str) -> Run:
     """The run with this id, or the newest for "last", with its traces."""
-    _collect_abandoned()
+    catch_up()
     with connect(home(), create=False) as database:
         row = _find(database, run_id, "*")
     return _run(dict(row))
@@ -89,7 +102,19 @@ def attach(run_id: int | str, key: str, value: Any) -> None:
         database.execute("UPDATE runs SET details = ? WHERE id = ?", [details, row["id"]])
 
 
-def _collect_abandoned() -> None:
+def catch_up() -> None:
+    """Bring in the runs that wait beside the store, if it can be written."""
+    if waiting := spool.files(home()):
+        with suppress(StoreError), connect(home(), create=True) as database:
+            with transaction(database):
+                # A process that was killed here may have stored rows and left their files.
+                known = set(map(tuple, database.execute("SELECT name, host, reading FROM runs")))
+                places = [_LISTED.index(column) for column in ("name", "host", "reading")]
+                for row in spool.rows(waiting):
+                    if tuple(row[place] for place in places) not in known:
+                        database.execute(_INSERT, row)
+            for file in waiting:
+                file.unlink(missing_ok=True)
     if os.path.isdir(home() / LAUNCHES):  # noqa: PTH112, which never raises
         from perwatt.store.meeting import collect_abandoned
 
