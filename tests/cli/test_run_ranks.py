@@ -1,6 +1,7 @@
 """`srun perwatt run` and `perwatt run -- srun`, on nodes that a stand-in srun plays."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -71,6 +72,29 @@ def test_a_failed_and_a_killed_rank_are_named_and_lose_no_earlier_run(cluster):
     assert "without the end of rank 2" in done.stderr
 
 
+def test_a_node_that_is_killed_whole_counts_up_to_its_last_report(cluster, home):
+    argv = ["srun", *RUN, "sh", "-c", f"while [ ! -e {home}/go ]; do sleep 0.05; done"]
+    with subprocess.Popen(argv) as step:
+        seat, _ = eventually(lambda: (s := list(home.glob("launches/*/*/*.json")))[1:] and s)
+        os.kill(keeper := int(seat.name.split("_")[1]), signal.SIGKILL)
+        eventually(lambda: Process.find(keeper) is None)
+        (home / "go").touch()
+    (run,) = find_runs()
+    assert (step.returncode, run.reading.complete, len(run.details["nodes"])) == (0, False, 2)
+    assert "stopped reporting" in " ".join(run.reading.warnings)
+
+
+def test_a_script_that_meters_one_rank_does_not_wait_for_ranks_that_have_ended(
+    cluster, monkeypatch
+):
+    monkeypatch.setenv("STANDIN_NODES", json.dumps([cluster.nodes["n1"]]))
+    monkeypatch.setenv(
+        "PERWATT_RANK_WAIT", "1h" if Process.find(os.getpid()).children is not None else "1s"
+    )
+    launch("srun", "--ntasks=3", "sh", "-c", '[ $SLURM_PROCID != 0 ] || "$@"; :', "-", *RUN, "true")
+    assert [run.details["missing_ranks"] for run in find_runs()] == [[1, 2]]
+
+
 def test_without_a_shared_folder_each_node_says_what_it_lacks(cluster, tmp_path, monkeypatch):
     monkeypatch.setenv("PERWATT_RANK_WAIT", "0.1s")
     cluster.set("n2", PERWATT_HOME=str(tmp_path / "local"))
@@ -108,6 +132,24 @@ def test_baseline_markers_and_meters_act_once_on_each_node(cluster, tmp_path, mo
     assert sorted((tmp_path / "meter.log").read_text().split()) == ["n1", "n2"]
     assert [len(node["markers"]) for node in run.details["nodes"]] == [2, 2]
     assert all("idle_energy_j" in node for node in run.details["nodes"])
+
+
+@pytest.mark.parametrize("ranks_first", [True, False])
+def test_a_power_limit_holds_on_every_node_and_is_undone(cluster, tmp_path, ranks_first):
+    limits = [zone.file.with_name("constraint_0_power_limit_uw") for zone in cluster.zones.values()]
+    for host, limit in zip(cluster.zones, limits, strict=True):
+        cluster.set(host, PERWATT_JOURNAL=str(tmp_path / host), LIMIT=str(limit))
+        limit.write_text("150000000\n")
+        limit.with_name("constraint_0_name").write_text("long_term\n")
+        limit.with_name("enabled").write_text("1\n")
+    words = [["srun", "--ntasks=4"], [*RUN, "--power-limit", "cpu=90W"]][
+        :: 1 if ranks_first else -1
+    ]
+    done = launch(*words[0], *words[1], "sh", "-c", 'echo $(cat "$LIMIT")')
+    assert done.stdout.split() == ["90000000"] * 4
+    assert [int(limit.read_text()) for limit in limits] == [150_000_000] * 2
+    nodes = find_runs()[0].details["nodes"]
+    assert [node["limits"][0]["power_limit_w"] for node in nodes] == [90, 90]
 
 
 @pytest.mark.parametrize("option", [["--repeat", "2"], ["--meter", "nonsense"], ["--clock", "x"]])

@@ -4,11 +4,13 @@ import os
 import time
 from dataclasses import replace
 
+import pytest
 from standins.readings import part, reading
 
 from perwatt.meter.repeats import Repeats
 from perwatt.reading import Trace
 from perwatt.report.reading import summary
+from perwatt.runtime import processes
 from perwatt.store.meeting import SILENT_S, Meeting, Report, record
 from perwatt.store.nodes import combine
 from perwatt.store.record import Run
@@ -19,6 +21,11 @@ def report(host, ranks, size, *parts, ended=True):
     return Report(
         Run(reading(*parts), "run", "job", host), dict.fromkeys(ranks, 0), size, True, ended
     )
+
+
+@pytest.fixture(autouse=True)
+def on_other_nodes(monkeypatch):
+    monkeypatch.setattr(processes, "id_space", lambda: "")
 
 
 def fall_silent(home):

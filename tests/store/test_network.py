@@ -18,8 +18,10 @@ from perwatt.store.runs import find_runs, load_run, save
 NODE = """
 import sys
 from perwatt.reading import Reading
-from perwatt.store import database, lock, runs
-database.BUSY_S, database._has_locks, lock.id_space = 60, lambda path: False, lambda: sys.argv[1]
+from perwatt.runtime import processes
+from perwatt.store import database, runs
+database.BUSY_S, database._has_locks = 60, lambda path: False
+processes.id_space = lambda: sys.argv[1]
 print(flush=True)
 sys.stdin.read()
 for _ in range(10):

@@ -100,12 +100,19 @@ class CollectiveRegion:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        visit, self._reading = self._visits.pop(), None
-        link, failed = visit.channel, kind is not None
+        visit, self._reading, failed = self._visits.pop(), None, True
+        try:
+            if self.sync and kind is None:
+                wait_for_gpus(expected=visit.has_gpu)
+            failed = kind is not None
+        finally:
+            self._leave(visit, failed)
+
+    def _leave(self, visit: _Visit, failed: bool) -> None:
+        """First all ranks arrive, so that each node is metered until its last has. Then report."""
+        link = visit.channel
         agree = functools.partial(link.agree, patience_s=self._patience_s)
         try:
-            if self.sync and not failed:
-                wait_for_gpus(expected=visit.has_gpu)
             used = agree(None if failed else _cpu_s() - visit.cpu_s, dict, failed=failed)
         finally:
             if visit.meter and visit.window:

@@ -28,7 +28,10 @@ from perwatt.runtime.places import home
 from perwatt.store import meeting
 from perwatt.store.nodes import lacking, thinned
 from perwatt.store.record import Run
-from perwatt.store.runs import save_runs
+from perwatt.store.runs import save_runs, warn
+
+_LOOK_S = 0.25
+_FIRST_BEAT_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,13 @@ class _Guest:
     ended: bool = False
 
 
-def send(link: socket.socket, message: Mapping[str, Any]) -> None:
-    with suppress(OSError):  # the other end has been killed
+def send(link: socket.socket, message: Mapping[str, Any]) -> bool:
+    """False if the other end has been killed."""
+    try:
         link.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
+    except OSError:
+        return False
+    return True
 
 
 def is_own(link: socket.socket) -> bool:
@@ -77,21 +84,26 @@ class Keeper:
     def serve(self) -> None:
         brief = self._brief
         # A script need not start perwatt on every rank, so nothing is held up for the others.
-        while self._awaited_s() and not (self._guests and brief.rank.scripted):
+        while self._awaited_s() and not (self._guests and brief.rank.script):
             self._listen(self._awaited_s())
         if not self._guests:
             return
         environ = gpu_union.united(brief.environ, [g.hello["choices"] for g in self._guests])
+        report = None
         try:
             with stationed(
                 brief.options, environ, among_others=brief.rank.on_node != brief.rank.size
             ) as station:
                 station.prepare()
-                report = self._meter(station)
+                self._listen(0.0)
+                if not all(guest.ended for guest in self._links):  # as by Ctrl-C in the baseline
+                    report = self._meter(station)
         except PerwattError as error:
-            self._refuse(str(error))
-            return
-        for run in self._hand_in(report):
+            if report:
+                warn(str(error))
+            else:
+                self._refuse(str(error))
+        for run in self._hand_in(report) if report else ():
             brief.announce(run)
 
     @property
@@ -99,11 +111,20 @@ class Keeper:
         return [guest for guest in self._links if guest.hello]
 
     def _awaited_s(self) -> float:
-        """How much longer to expect the ranks of this node that have not come."""
+        """How long to listen for ranks of this node that have not come. 0 if none is expected."""
         rank = self._brief.rank
         if len(self._guests) >= (rank.on_node or rank.size or len(self._guests) + 1):
             return 0.0
-        return max(self._arrived_at + self._brief.patience_s - time.monotonic(), 0.0)
+        left_s = max(self._arrived_at + self._brief.patience_s - time.monotonic(), 0.0)
+        return 0.0 if self._rest_have_ended() else min(left_s, _LOOK_S)
+
+    def _rest_have_ended(self) -> bool:
+        """Whether the scripts of the other ranks here have ended without starting perwatt."""
+        rank = self._brief.rank
+        if not (rank.script and rank.daemon and self._guests):
+            return False
+        running = rank.daemon.children
+        return running is not None and running <= {g.hello["script"] for g in self._guests}
 
     def _admit(self, link: socket.socket) -> None:
         self._links.append(_Guest(link))
@@ -143,7 +164,8 @@ class Keeper:
                     guest.own_gpus = gpu_union.unseen(found, guest.hello["gpus"])
                     send(guest.link, {"gpus": guest.own_gpus})
             if time.monotonic() >= due_at:
-                due_at = time.monotonic() + meeting.HEARTBEAT_S
+                age_s = time.monotonic() - self._opened_at
+                due_at = time.monotonic() + min(max(age_s / 2, _FIRST_BEAT_S), meeting.HEARTBEAT_S)
                 self._update(station)
             if running := not all(guest.ended for guest in self._links):
                 for guest in self._links:
@@ -206,7 +228,8 @@ class Keeper:
     def _late_s(self) -> float:
         """How much later than this node another may start."""
         rank = self._brief.rank
-        return 0.0 if rank.on_node == rank.size == len(self._guests) else self._brief.patience_s
+        here = len(self._guests) == rank.size or self._rest_have_ended()
+        return 0.0 if rank.on_node == rank.size and here else self._brief.patience_s
 
     def _refuse(self, message: str) -> None:
         while True:

@@ -7,7 +7,6 @@ import json
 import os
 import resource
 import socket
-import sys
 import time
 import traceback
 from collections.abc import Sequence
@@ -24,6 +23,7 @@ from perwatt.meter.sampler import Meter
 from perwatt.meter.sensors import survey
 from perwatt.runtime.places import home
 from perwatt.store.meeting import next_turn
+from perwatt.store.runs import warn
 
 _FAILED_LINGER_S = 15.0  # other ranks may hang until the launcher sees this one end
 _LINGER_S = 600.0
@@ -37,15 +37,13 @@ def run_rank(argv: Sequence[str], relay: Relay, brief: Brief, stdout: int | None
         link = stack.enter_context(_reach_keeper(_named(brief)))
         found = survey({**brief.environ, "PERWATT_METER": ""})
         hello = {"rank": brief.rank.number, "choices": gpu_union.choices(brief.environ)}
-        send(link, hello | {"gpus": gpu_union.uuids(found)})
+        send(link, hello | {"gpus": gpu_union.uuids(found), "script": brief.rank.script})
         with relay.interruptible():
             answer = _receive(link)
         if "error" in answer:
             raise InputError(answer["error"])
-        if not answer:
-            if brief.options.has_limits:
-                raise InputError("The process that sets this node's limits has ended. Try again.")
-            _warn_unmetered(brief)
+        if not answer and brief.options.has_limits:
+            raise InputError("The process that sets this node's limits has ended. Try again.")
 
         meter = None
         if gpus := answer.get("gpus"):
@@ -66,7 +64,11 @@ def run_rank(argv: Sequence[str], relay: Relay, brief: Brief, stdout: int | None
             if meter and window:
                 meter.close(window)
                 result["gpus"] = window.reading().to_json(traces=True)
-            send(link, result)
+            if not send(link, result):
+                warn(
+                    f"the meter of {brief.blank.host} ended before rank {brief.rank.number} did. "
+                    "'perwatt runs' will list what it had measured."
+                )
             link.settimeout(_LINGER_S if result["calm"] else _FAILED_LINGER_S)
             _receive(link)
         return code
@@ -76,7 +78,7 @@ def _named(brief: Brief) -> Brief:
     """With a name for the launch that is fit for a file, and is new for each run of a script."""
     rank = brief.rank
     launch = _digest(rank.launch)
-    if rank.scripted:
+    if rank.script:
         with suppress(OSError):
             launch += f"-{next_turn(home(), launch, rank.number)}"
     return replace(brief, rank=rank._replace(launch=launch))
@@ -142,12 +144,6 @@ def _receive(link: socket.socket) -> dict[str, Any]:
     with suppress(OSError, ValueError), link.makefile("rb") as lines:
         return dict(json.loads(lines.readline()))
     return {}
-
-
-def _warn_unmetered(brief: Brief) -> None:
-    with suppress(OSError):
-        message = f"Warning: rank {brief.rank.number} runs unmetered: its node's meter has ended."
-        print(message, file=sys.stderr, flush=True)
 
 
 def _children_s() -> float:

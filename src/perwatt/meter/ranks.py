@@ -45,7 +45,8 @@ class Rank(NamedTuple):
     size: int | None  # Cray PALS may not tell
     on_node: int | None
     launch: str  # the same on every rank. Empty if this process only inherited the variables
-    scripted: bool = False  # a script stands between the launcher and this process
+    script: int | None = None  # the process that the launcher started, if it is not this one
+    daemon: Process | None = None  # what started this node's ranks
 
 
 def find_rank(environ: Mapping[str, str] = os.environ) -> Rank | None:
@@ -74,7 +75,7 @@ def _rank(launcher: _Launcher, number: int, environ: Mapping[str, str]) -> Rank 
     if not names or not all(only_passes_on(process.argv) for process in between):
         return Rank(number, size, on_node, "")
     launch = "\n".join([*names, *(environ.get(name, "") for name in _JOBS), str(size)])
-    return Rank(number, size, on_node, launch, scripted=bool(between))
+    return Rank(number, size, on_node, launch, between[-1].pid if between else None, daemon)
 
 
 def _lineage(environ: Mapping[str, str], names: list[str]) -> tuple[Process | None, list[Process]]:

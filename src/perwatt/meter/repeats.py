@@ -68,7 +68,8 @@ class Repeats:
     def to_json(self) -> dict[str, Any]:
         run = self.summary
         data = run.to_json(traces=self.asked == 1) | {"repeats": len(self.counted)}
-        data |= {key: value for key, value in run.details.items() if key in (*SPLIT, "nodes")}
+        shown = [*SPLIT, "nodes"] if self.asked == 1 else SPLIT  # each repeat lists its own nodes
+        data |= {key: run.details[key] for key in shown if key in run.details}
         for quantity, unit, spread in (("energy", "j", self.energy), ("time", "s", self.time)):
             for statistic, value in zip(("stdev", "min", "max"), spread or [None] * 3, strict=True):
                 data[f"{quantity}_{statistic}_{unit}"] = value

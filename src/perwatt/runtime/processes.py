@@ -1,5 +1,6 @@
 """What /proc says of another process."""
 
+import functools
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -31,13 +32,39 @@ class Process(NamedTuple):
         entries = os.fsdecode(_read(f"{self.pid}/environ")).split("\0")
         return dict(entry.partition("=")[::2] for entry in entries)
 
+    @property
+    def children(self) -> set[int] | None:
+        """Those that still run. None where the kernel does not list them."""
+        lists = list(Path(f"/proc/{self.pid}/task").glob("*/children"))
+        pids = {int(pid) for file in lists for pid in _read(str(file)).split()}
+        return set(filter(Process.find, pids)) if lists else None
 
+
+def signature() -> str:
+    """A new file name, by which `has_ended` can tell whether this process still runs."""
+    me = Process.find(os.getpid())
+    return f"{id_space() if me else ''}_{os.getpid()}_{me and me.started}_{os.urandom(8).hex()}"
+
+
+def has_ended(name: str) -> bool | None:
+    """Whether the process with this signature has ended. None if it ran on another node."""
+    match name.split("_"):
+        case [space, pid, started, _] if space and space == id_space():
+            process = Process.find(int(pid))
+            return process is None or str(process.started) != started
+    return None
+
+
+@functools.cache
 def id_space() -> str:
     """A name shared by exactly those processes that mean the same by a process id, or ""."""
     with suppress(OSError):
         if boot := _read("sys/kernel/random/boot_id").decode().strip():
             return f"{boot}-{Path('/proc/self/ns/pid').stat().st_ino}"
     return ""
+
+
+os.register_at_fork(after_in_child=id_space.cache_clear)
 
 
 def _read(name: str) -> bytes:

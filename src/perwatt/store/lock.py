@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from perwatt.runtime.processes import Process, id_space
+from perwatt.runtime.processes import has_ended, signature
 
 LEASE_S = 120.0  # a holder on another node is taken for dead after this long
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.002, 0.25
@@ -19,9 +19,7 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.002, 0.25
 
 class FolderLock:
     def __init__(self, path: Path) -> None:
-        self._path, self._space = path, id_space()
-        me = Process.find(os.getpid())
-        self._name = f"{self._space}_{os.getpid()}_{me.started if me else 0}_{os.urandom(8).hex()}"
+        self._path, self._name = path, signature()
 
     def acquire(self, patience_s: float) -> None:
         """Raises `TimeoutError` if others hold it for all that time."""
@@ -61,16 +59,15 @@ class FolderLock:
             return True
         with suppress(OSError):
             for holder in self._path.iterdir():
-                if self._is_dead(holder, now):
+                if is_silent(holder, now - LEASE_S):
                     _remove(self._path, holder.name)
         return False
 
-    def _is_dead(self, holder: Path, now: float) -> bool:
-        match holder.name.split("_"):
-            case [space, pid, started, _] if space and space == self._space:
-                process = Process.find(int(pid))
-                return process is None or str(process.started) != started
-        return now - holder.stat().st_mtime > LEASE_S
+
+def is_silent(file: Path, since: float) -> bool:
+    """Whether the process that signed a file is dead, or on another node and quiet since then."""
+    ended = has_ended(file.name.removesuffix(".json").rpartition(".")[2])
+    return file.stat().st_mtime < since if ended is None else ended
 
 
 def _remove(folder: Path, name: str) -> None:

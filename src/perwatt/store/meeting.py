@@ -14,7 +14,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from perwatt.runtime.atomic import write_atomically
+from perwatt.runtime.processes import signature
 from perwatt.store.database import StoreError
+from perwatt.store.lock import is_silent
 from perwatt.store.nodes import combine, lacking, name_ranks
 from perwatt.store.record import Run
 from perwatt.store.runs import LAUNCHES, insert, warn
@@ -23,6 +25,7 @@ HEARTBEAT_S = 30.0
 SILENT_S = 4 * HEARTBEAT_S  # a node that has written nothing for this long is taken for dead
 _FORGOTTEN_S = 30 * 86400.0
 _ATTEMPTS = 5
+_STATES = ("running", "ended")
 _TURNS = ".turns"
 
 
@@ -53,7 +56,7 @@ class Meeting:
     def __init__(self, home: Path, launch: str) -> None:
         self._home, self._folder = home, home / LAUNCHES / launch
         self._running = self._folder / "running"
-        self._seat = f"{os.urandom(8).hex()}.json"
+        self._seat = f"{signature()}.json"
         self._seated = self._given_up_on = False
 
     def update(self, report: Report) -> None:
@@ -117,7 +120,7 @@ def collect_abandoned(home: Path) -> None:
                 if folder.suffix == _TURNS:
                     if folder.stat().st_mtime < now - _FORGOTTEN_S:
                         shutil.rmtree(folder)
-                elif all(_silent(f, now - SILENT_S) for f in (folder, *folder.iterdir())):
+                elif _is_abandoned(folder, now - SILENT_S):
                     _collect(home, folder)
 
 
@@ -163,10 +166,10 @@ def _node(report: Report) -> Run:
 def _collect(home: Path, folder: Path, *, superseding: bool = False) -> list[Run]:
     """Whoever renames the folder makes its record. It is kept until that is in the store."""
     launch = folder.name.partition(".")[0]
-    mine = folder.with_name(f"{launch}.{os.urandom(8).hex()}")
+    mine = folder.with_name(f"{launch}.{signature()}")
     try:
+        os.utime(folder)
         folder.rename(mine)
-        (mine / "claimed").touch()
     except FileNotFoundError:
         return []
     launches = _apart(list(_reports(mine)))
@@ -197,19 +200,25 @@ def _apart(reports: list[Report]) -> list[list[Report]]:
 
 
 def _reports(folder: Path) -> Iterator[Report]:
-    files = {f.name: f for state in ("running", "ended") for f in (folder / state).glob("*.json")}
+    files = {f.name: f for state in _STATES for f in (folder / state).glob("*.json")}
     for file in files.values():
         with suppress(OSError, ValueError, KeyError, TypeError):  # its ranks count as unheard of
             yield Report.decode(file.read_bytes())
 
 
+def _is_abandoned(folder: Path, since: float) -> bool:
+    if folder.suffix:  # someone has begun to collect it
+        return is_silent(folder, since)
+    return all(_silent(folder / state, since) for state in _STATES)
+
+
 def _silent(folder: Path, since: float) -> bool:
-    """Whether nothing in `folder` has been written since then."""
+    """Whether no node that has a file in `folder` is alive."""
     with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
         for entry in entries:
             with suppress(FileNotFoundError):
                 # A draft is followed by its file, and NFS keeps deleted files under such names.
-                if not entry.name.startswith(".") and entry.stat().st_mtime > since:
+                if not entry.name.startswith(".") and not is_silent(Path(entry), since):
                     return False
     return True
 
