@@ -7,7 +7,7 @@ files, which are quicker to read than real counters. Exits with 1 if a target is
 
 "in a row" is an empty region in a loop, whose ends share samples. "alone" is one whose ends both
 read, and is split three ways: "reads" of the sensors and CPU clocks, their "hand-over" to the
-thread that keeps a hung read from stalling the job, and the "rest". --peers adds Zeus and perun.
+thread that keeps a hung read from stalling the job (RAPL alone needs none), and the "rest". --peers adds Zeus and perun.
 """
 
 import argparse
@@ -24,12 +24,11 @@ from pathlib import Path
 import perwatt as pw
 from perwatt.meter.cpu_time import CpuClock
 from perwatt.meter.ledger import ledger
-from perwatt.meter.reader import Reader
 from perwatt.meter.sampler import shared_meter
 
 START_UP_TARGET_S = 0.25
 SAMPLING_TARGET = 0.005  # of one core
-REGION_TARGET_S = 50e-6  # in a row, and alone beyond the reads and their hand-over
+REGION_TARGET_S = 50e-6  # alone, beyond the reads
 RUN = [sys.executable, "-m", "perwatt", "run", "--"]
 
 
@@ -76,7 +75,7 @@ def region_s(calls: int = 256) -> list[float]:
     """An empty region in a row and alone, then the latter's reads, hand-over and rest."""
     meter = shared_meter()
     reads = [sensor.read for sensor in meter.bank.survey.sensors]
-    clock, reader = CpuClock(living=True), Reader()
+    clock, reader = CpuClock(living=True), meter._reader
 
     def region() -> None:
         with pw.measure("empty"):
@@ -128,7 +127,7 @@ def main() -> int:
             region = (f"{time_s * 1e6:9.1f} µs" for time_s in parts_s)
             print(f"{label:12} {start_s * 1e3:9.0f} ms {share:12.2%}", *region, flush=True)
             met &= start_s < START_UP_TARGET_S and share < SAMPLING_TARGET
-            met &= max(parts_s[0], parts_s[-1]) < REGION_TARGET_S
+            met &= parts_s[1] - parts_s[2] < REGION_TARGET_S
         ledger.flush()
         if options.peers:
             from meter_peers import compare

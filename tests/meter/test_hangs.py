@@ -9,12 +9,17 @@ import pytest
 from standins.command import perwatt, python
 
 import perwatt as pw
-from perwatt.meter import reader
+from perwatt.meter import reader, sensors
 from perwatt.meter.sampler import Meter
 from perwatt.meter.sensors.protocol import Sample, Spec, Survey
 
 # A pipe that nobody writes to blocks whoever opens it, as a dead driver's file does.
 WEDGE = "import os; os.mkfifo({0!r} + '.new'); os.replace({0!r} + '.new', {0!r})"
+
+
+def rail(node):
+    files = {"name": "ina3221", "in1_label": "VDD_IN", "in1_input": 5000, "curr1_input": 1000}
+    return node.write("class/hwmon/hwmon0", **files) / "curr1_input"
 
 
 class Gated:
@@ -88,7 +93,7 @@ def test_a_driver_that_raises_is_a_gap(boards):
 
 
 def test_a_file_that_hangs_stalls_neither_a_fork_nor_exit(node):
-    wedge = WEDGE.format(str(node.zone("0", "package-0").file))
+    wedge = WEDGE.format(str(rail(node)))
     done = python(f"""
 import atexit, os, time, perwatt as pw
 def last():
@@ -111,7 +116,22 @@ print(job.reading.origin)
 
 
 def test_a_file_that_hangs_does_not_stall_the_wrapper(node):
-    wedge = WEDGE.format(str(node.zone("0", "package-0").file))
+    wedge = WEDGE.format(str(rail(node)))
     done = perwatt("run", "--json", "-", "--", sys.executable, "-c", wedge)
     assert done.returncode == 0, done.stderr
-    assert any("package-0" in text for text in json.loads(done.stdout)["warnings"])
+    assert any("module gave no reading" in text for text in json.loads(done.stdout)["warnings"])
+
+
+def test_a_counter_file_is_never_waited_for(node):
+    zone = node.zone("0", "package-0")
+    with pw.measure(store=False) as region:
+        exec(WEDGE.format(str(zone.file)))
+    assert region.reading.origin == "estimated"
+
+
+def test_a_gpu_driver_that_hangs_at_start_up_is_given_up(node, monkeypatch):
+    gate = threading.Event()
+    monkeypatch.setattr(sensors, "_LONGEST_SEARCH_S", 0.05)
+    monkeypatch.setattr(sensors.nvml, "find", lambda environ: gate.wait())
+    assert "did not answer" in sensors.survey().warnings[0]
+    gate.set()

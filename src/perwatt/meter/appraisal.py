@@ -28,7 +28,7 @@ class Appraisal:
         self.fault = ""
 
         self._counter_blind_s = tally.counter_blind_s
-        if tally.still_s > _FROZEN_S:
+        if tally.still_s > _FROZEN_S + spec.update_s:
             self._counter_blind_s = max(tally.counter_blind_s, min(tally.still_s, span.time_s))
         self._has_counter = tally.counted_j > 0 and self._counter_blind_s < span.time_s
         self._has_power = tally.integrated_j > 0

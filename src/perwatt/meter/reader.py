@@ -30,7 +30,8 @@ class Reader:
     It then holds one thread at most. Callers take turns.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, immediate: bool = False) -> None:
+        self._immediate = immediate  # no read can hang, so none is worth a thread's hand-over
         self.cpu_s = 0.0  # that the reads of timed sweeps took
         self._requests: SimpleQueue[_Request | None] | None = None
         self._hung: dict[int, tuple[threading.Thread, float]] = {}  # by the sensor's place
@@ -46,7 +47,7 @@ class Reader:
             reads = [self._guarded(place, read) for place, read in enumerate(reads)]
         queued = [*reversed(reads)] if backwards else [*reads]
         samples: list[Sample] = []
-        if requests := self._requests or self._hire():
+        if not self._immediate and (requests := self._requests or self._hire()):
             done = threading.Lock()
             done.acquire()
             requests.put((queued, samples, done, timed))
@@ -59,7 +60,7 @@ class Reader:
             if place is not None:
                 self._abandon(len(reads) - 1 - place if backwards else place)
                 return None
-        else:  # out of threads
+        else:  # no thread is needed, or none can be had
             _collect(queued, samples)
         if backwards:
             samples.reverse()

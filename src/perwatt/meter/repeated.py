@@ -8,6 +8,7 @@ independent, no pause is charged, and their scatter gives the precision.
 import functools
 import inspect
 import math
+import os
 import random
 import statistics
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +22,7 @@ from perwatt.meter.accounting import account
 from perwatt.meter.baseline import Baseline, duration_s, take
 from perwatt.meter.gpu_queue import wait_for_gpus
 from perwatt.meter.sampler import FINEST_PERIOD_S, Meter, shared_meter
+from perwatt.meter.sensors import survey
 from perwatt.meter.span import Span
 from perwatt.reading import Reading
 from perwatt.store.runs import save
@@ -30,6 +32,7 @@ FEWEST_BURSTS = 10  # fewer could all miss a brief spike, and then agree
 
 _SHORTEST_BURST_S = 0.1  # ten of the ticks in which the kernel counts CPU time
 _UPDATES_PER_BURST = 6
+_SLOW_S = 1.0
 _POLLS_PER_UPDATE = 5
 _BATCH_S = 0.01  # of calls between two waits for the GPU
 
@@ -86,7 +89,7 @@ def measure_repeated(
     """
     _check(function, precision)
     limit_s = duration_s(max_time, "time limit")
-    meter = meter or shared_meter()
+    meter = meter or _quickest_meter()
     kernel = _Kernel(function, meter, sync)
     if baseline is not None and not isinstance(baseline, Baseline):
         kernel.wait()
@@ -108,6 +111,15 @@ def measure_repeated(
         details = {"calls": kernel.calls, "one_call": result.to_json()}
         save(whole.reading(), "region", name or _name(function), details)
     return result
+
+
+def _quickest_meter() -> Meter:
+    """Without a slow meter of the whole node that nobody named, if parts have quicker ones."""
+    meter = shared_meter()
+    slow = [spec for spec in meter.bank.specs if spec.update_s >= _SLOW_S]
+    if slow and len(slow) < len(meter.bank.specs) and not os.environ.get("PERWATT_METER"):
+        return Meter(survey(meters=["parts"]))
+    return meter
 
 
 class _Kernel:

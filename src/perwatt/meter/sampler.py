@@ -76,7 +76,9 @@ class Meter:
         self.bank = Bank(sensors.survey() if survey is None else survey)
         self.has_gpu = self.bank.survey.has_gpu
         self._reads = [sensor.read for sensor in self.bank.survey.sensors]
-        self._reader = Reader()
+        self._reader = Reader(
+            immediate=all(getattr(s, "immediate", False) for s in self.bank.survey.sensors)
+        )
         self._glances = [
             sensor.glance if isinstance(sensor, CostlySensor) else sensor.read
             for sensor in self.bank.survey.sensors

@@ -6,13 +6,15 @@ A driver that few nodes need is imported only where its hardware shows.
 import importlib.util
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from queue import Empty, SimpleQueue
 
 from perwatt.meter.sensors import hwmon, nvml, pci, rapl
 from perwatt.meter.sensors.protocol import Reach, Survey, Unused
 from perwatt.runtime.places import sysfs
 
 _PARTS = "parts"
+_LONGEST_SEARCH_S = 30.0  # waking many boards takes several seconds
 
 
 def survey(environ: Mapping[str, str] = os.environ, meters: Sequence[str] = ()) -> Survey:
@@ -45,12 +47,38 @@ def _built_in(environ: Mapping[str, str]) -> Survey:
 
 
 def _gpus(environ: Mapping[str, str]) -> Survey:
-    found = nvml.find(environ)
+    found = _in_time("nvml", lambda: nvml.find(environ))
     if sys.modules.get("amdsmi") or importlib.util.find_spec("amdsmi") or pci.bound_to("amdgpu"):
         from perwatt.meter.sensors import amd
 
-        found += amd.find(environ, "amd-gpu" if found.has_gpu else "gpu")
+        prefix = "amd-gpu" if found.has_gpu else "gpu"
+        found += _in_time("amdsmi", lambda: amd.find(environ, prefix))
     return found + pci.find()
+
+
+def _in_time(source: str, find: Callable[[], Survey]) -> Survey:
+    """A GPU's driver that has hung must not keep the job from starting."""
+    from perwatt.meter.reader import start_thread  # which imports this package
+
+    outcome: SimpleQueue[Survey | Exception] = SimpleQueue()
+
+    def search() -> None:
+        try:
+            outcome.put(find())
+        except Exception as error:
+            outcome.put(error)
+
+    if not start_thread(search):
+        return find()
+    try:
+        found = outcome.get(timeout=_LONGEST_SEARCH_S)
+    except Empty:
+        reason = f"its driver did not answer in {_LONGEST_SEARCH_S:g} s"
+        unused = Unused("gpu", "gpu", source, "unreadable", reason)
+        return Survey(unused=[unused], warnings=[f"A GPU is not metered: {reason}."])
+    if isinstance(found, Exception):
+        raise found
+    return found
 
 
 def _boards() -> Survey:

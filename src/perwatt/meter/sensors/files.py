@@ -7,9 +7,9 @@ from pathlib import Path
 from perwatt.meter.sensors.protocol import Sample, Spec
 
 
-def number(path: str) -> int:
+def number(path: str, flags: int = 0) -> int:
     """The integer that a file starts with. Raises OSError or ValueError."""
-    descriptor = os.open(path, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY | flags)
     try:
         return int(os.read(descriptor, 64).partition(b" ")[0])
     finally:

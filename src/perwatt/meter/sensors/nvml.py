@@ -1,5 +1,6 @@
 """NVIDIA boards, through NVML."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -24,6 +25,11 @@ _REPAIR = (
     "To measure the GPU, make 'nvidia-smi' work here: load the driver, "
     "and give a container the GPU and the driver's 'utility' capability."
 )
+
+
+def instant_window_s(model: str) -> float:
+    """Yang et al. found that an A100 or H100 sees only 25 ms of each update."""
+    return 0.025 if re.search(r"\b(A100|A800|G?H[128]00)", model) else _UPDATE_S
 
 
 class _Library:
@@ -159,7 +165,7 @@ def _probe(library: _Library, handle: Any, board: visible.Board, share: visible.
         covers=f"{board.model or 'NVIDIA GPU'}: {whole}",
         update_s=_UPDATE_S + _REUSE_S * costly,
         # Boards too old for a counter are also too old to average.
-        window_s=_AVERAGE_S if counter and not instant else _UPDATE_S,
+        window_s=_AVERAGE_S if counter and not instant else instant_window_s(board.model),
         gain=GAIN,
         ceiling_w=_CEILING_W,
         rated_w=_watts(library.ask("EnforcedPowerLimit", handle)),

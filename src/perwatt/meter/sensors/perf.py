@@ -25,6 +25,8 @@ _GRANT = "To measure the CPU through perf, have an administrator set kernel.perf
 
 
 class Perf:
+    immediate = True
+
     def __init__(self, spec: Spec, descriptor: int, joules_per_count: float) -> None:
         self.spec = spec
         self._descriptor, self._scale = descriptor, joules_per_count

@@ -55,6 +55,8 @@ class Spec:
 
 
 class Sensor(Protocol):
+    """One that only reads a processor's register, and so cannot hang, sets `immediate = True`."""
+
     @property
     def spec(self) -> Spec: ...
 

@@ -1,5 +1,6 @@
 """Intel and AMD energy counters (RAPL), through the kernel's powercap folders."""
 
+import os
 import re
 from pathlib import Path
 
@@ -29,12 +30,14 @@ _PROVIDE = (
 
 
 class Rapl:
+    immediate = True
+
     def __init__(self, spec: Spec, zone: Path) -> None:
         self.spec = spec
         self._path = str(zone / "energy_uj")
 
     def joules(self) -> float:
-        return files.number(self._path) * _MICRO
+        return files.number(self._path, os.O_NONBLOCK) * _MICRO
 
     def read(self) -> Sample:
         try:
