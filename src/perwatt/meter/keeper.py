@@ -228,8 +228,11 @@ class Keeper:
     def _late_s(self) -> float:
         """How much later than this node another may start."""
         rank = self._brief.rank
-        here = len(self._guests) == rank.size or self._rest_have_ended()
-        return 0.0 if rank.on_node == rank.size and here else self._brief.patience_s
+        if rank.on_node != rank.size:
+            return self._brief.patience_s
+        if len(self._guests) == rank.size or self._rest_have_ended():
+            return 0.0
+        return self._brief.patience_s / 5  # containers may give ranks on one node other names
 
     def _refuse(self, message: str) -> None:
         while True:

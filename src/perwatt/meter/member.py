@@ -80,7 +80,7 @@ def _named(brief: Brief) -> Brief:
     launch = _digest(rank.launch)
     if rank.script:
         with suppress(OSError):
-            launch += f"-{next_turn(home(), launch, rank.number)}"
+            launch += f"-{next_turn(home(), launch, _digest(brief.blank.host), rank.number)}"
     return replace(brief, rank=rank._replace(launch=launch))
 
 

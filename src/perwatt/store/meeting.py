@@ -23,7 +23,7 @@ from perwatt.store.runs import LAUNCHES, insert, warn
 
 HEARTBEAT_S = 30.0
 SILENT_S = 4 * HEARTBEAT_S  # a node that has written nothing for this long is taken for dead
-_FORGOTTEN_S = 30 * 86400.0
+_FORGOTTEN_S = 7 * 86400.0
 _ATTEMPTS = 5
 _STATES = ("running", "ended")
 _TURNS = ".turns"
@@ -100,15 +100,14 @@ class Meeting:
         raise FileNotFoundError(folder)
 
 
-def next_turn(home: Path, launch: str, rank: int) -> int:
+def next_turn(home: Path, launch: str, node: str, rank: int) -> int:
     """How often this rank has asked before. A script may start several runs in one launch."""
-    folder, turn = home / LAUNCHES / f"{launch}{_TURNS}", 0
+    folder = home / LAUNCHES / f"{launch}{_TURNS}"
     _make(home, folder)
-    while True:
-        with suppress(FileExistsError):
-            (folder / f"{rank}.{turn}").touch(exist_ok=False)
-            return turn
-        turn += 1
+    os.utime(folder)
+    with (folder / node).open("a") as file:  # on NFS, appending is safe only within one node
+        file.write(f"{rank}\n")
+    return (folder / node).read_text().split().count(str(rank)) - 1
 
 
 def collect_abandoned(home: Path) -> None:
