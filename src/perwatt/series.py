@@ -136,7 +136,7 @@ def value_column(table: pd.DataFrame, *names: str) -> str | None:
 
 def unit_of(table: pd.DataFrame, column: str) -> str:
     """The unit in a column's name, else in its first cell that has one, in lower case."""
-    if named := tables.split_unit(titled(column))[1]:
+    if named := tables.split_unit(titled(column.removesuffix(" [-]")))[1]:
         return named.lower()
     found = table[column].head(100).astype("str").str.extract(r"\d\s*([a-zA-Z]+)$")[0].dropna()
     return str(found.iloc[0]).lower() if len(found) else ""

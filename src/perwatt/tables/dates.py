@@ -125,7 +125,8 @@ def both_instants(wall: Floats, zone: str) -> tuple[Floats, Floats]:
     for summer in (True, False):
         local = starts.tz_localize(time_zone(zone), np.full(len(starts), summer), "NaT")
         shifts.append(np.append((local.tz_convert(None) - starts).total_seconds(), np.nan))
-    return wall + np.minimum(*shifts)[codes], wall + np.maximum(*shifts)[codes]
+    early, late = np.minimum(*shifts)[codes], np.maximum(*shifts)[codes]
+    return np.add(early, wall, out=early), np.add(late, wall, out=late)
 
 
 def second_lap(wall: Floats) -> int | None:

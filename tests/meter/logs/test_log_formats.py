@@ -149,3 +149,18 @@ def test_tegrastats(tmp_path, rails, watts):
 def test_refusals_name_the_remedy(tmp_path, text, options, remedy):
     with pytest.raises(InputError, match=remedy):
         trace(written(tmp_path, text, []), **options)
+
+
+def test_oddities_in_later_blocks_are_read_as_in_the_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_CHARS", 300)
+    rows = [f"{t},100" for t in range(500)]
+    rows[100], rows[200], rows[300], rows[400] = "100,0.1 kW", "t,power_w", ",", "400"
+    assert trace(written(tmp_path, "t,power_w", [*rows, "Total,9"])).reading.energy_j == 49_900
+    rows[250] = "250,oops"
+    with pytest.raises(InputError, match="line 252"):
+        trace(written(tmp_path, "t,power_w", rows))
+
+
+def test_a_counter_that_leaps_is_pointed_out(tmp_path):
+    log = written(tmp_path, "t,energy_j", [(t, 100 + t + 1000 * (t > 9)) for t in range(20)])
+    assert "in one step" in trace(log).reading.warnings[0]

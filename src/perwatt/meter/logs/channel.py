@@ -13,6 +13,7 @@ from perwatt.clock import Floats
 GAP_PERIODS = 5  # a longer silence is a gap
 _HEADROOM = 2  # between two readings of a counter, power may reach this times its highest mean
 _STEPS_SAMPLED = 100_000
+_PIECE = 1 << 15
 
 Quantity = Literal["power", "counter", "interval"]
 
@@ -74,7 +75,7 @@ class Channel:
         before, change = self.values[step], self.values[step + 1] - self.values[step]
         if self.quantity != "power":
             return before + share * change
-        return self._running_j[step] + share * length_s * (before + share * change / 2)
+        return self._running[0][step] + share * length_s * (before + share * change / 2)
 
     def between(self, start_s: Floats, end_s: Floats) -> Energies:
         energy_j = self.until(end_s) - self.until(start_s)
@@ -101,14 +102,20 @@ class Channel:
         return step, np.clip((times_s - self.times_s[step]) / length_s, 0, 1), length_s
 
     @cached_property
-    def _running_j(self) -> Floats:
-        return running((self.values[1:] + self.values[:-1]) * np.diff(self.times_s) / 2)
+    def _running(self) -> tuple[Floats, Floats]:
+        """Up to each reading of power: the joules, and the sum of the squared jumps in joules.
 
-    @cached_property
-    def _running_squares(self) -> Floats:
-        jumps_j = np.diff(self.values) * np.maximum(np.diff(self.times_s), self.instrument.update_s)
-        jumps_j[self.lost] = 0
-        return running(np.square(jumps_j, out=jumps_j))
+        Long logs are taken in pieces that stay in the cache.
+        """
+        joules, squares = sums = np.zeros((2, len(self.values)))
+        for first in range(0, len(self.values) - 1, _PIECE):
+            rows, steps = slice(first, first + _PIECE + 1), slice(first + 1, first + _PIECE + 1)
+            watts, steps_s = self.values[rows], np.diff(self.times_s[rows])
+            joules[steps] = (watts[1:] + watts[:-1]) * steps_s / 2
+            squares[steps] = (np.diff(watts) * np.maximum(steps_s, self.instrument.update_s)) ** 2
+        squares[self.lost + 1] = 0
+        np.cumsum(sums, axis=1, out=sums)
+        return joules, squares
 
     def _scatter_j(self, start_s: Floats, end_s: Floats) -> Floats:
         """Two standard errors of a sum of samples.
@@ -116,7 +123,7 @@ class Channel:
         Half the squared difference of neighbours estimates a sample's variance, without taking a
         slow change of load for noise. It also exceeds the error of a step between two samples.
         """
-        first, last = np.interp([start_s, end_s], self.times_s, self._running_squares)
+        first, last = np.interp([start_s, end_s], self.times_s, self._running[1])
         return np.asarray(2 * np.sqrt(np.maximum(last - first, 0) / 2))
 
     def _lag_j(self, start_s: Floats, end_s: Floats, energy_j: Floats) -> Floats:

@@ -215,4 +215,13 @@ def _warnings(channels: Sequence[Channel]) -> tuple[str, ...]:
         )
     if dead := [each.name for each in channels if not each.values.any()]:
         said.append(f"No energy at all was recorded by {', '.join(dead)}: unused, or broken.")
+    for each in (each for each in channels if each.quantity == "counter"):
+        steps_j = np.diff(each.values)
+        if steps_j.max() > each.values[-1] / 2 and np.count_nonzero(steps_j) > 10:
+            at = int(steps_j.argmax())
+            if each.times_s[at + 1] - each.times_s[at] < each.patience_s:
+                said.append(
+                    f"Over half of the energy of {each.name} comes in one step. If the meter was "
+                    "replaced there, keep to one side with --from or --to."
+                )
     return tuple(said)
