@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
@@ -14,7 +13,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from perwatt.errors import InputError
-from perwatt.tables.arrow import Origin, is_text, origin
+from perwatt.tables.arrow import Origin, origin
 from perwatt.tables.files import FilePath, Source, open_source
 from perwatt.tables.layout import VALUE, Layout, find_layout, first_lines, split_line
 
@@ -31,7 +30,6 @@ class Table:
     def __init__(self, source: Source | pd.DataFrame) -> None:
         self._source = source
         self.layout: Layout | None = None
-        self._floats: Sequence[str] = ()
         if isinstance(source, pd.DataFrame):
             self.origin, self.columns = origin(source), list(map(str, source.columns))
         elif source.parquet:
@@ -44,11 +42,6 @@ class Table:
         frame = pd.concat(self.batches(self.columns))
         frame.attrs["origin"] = self.origin
         return frame
-
-    def expect_floats(self, columns: Sequence[str]) -> None:
-        """Let later batches hold these as floats, which is faster, wherever all cells are plain."""
-        if self.origin.decimal != "," and self.origin.separator != ";":
-            self._floats = columns
 
     def batches(self, columns: Sequence[str], mend: Mender | None = None) -> Iterator[pd.DataFrame]:
         """At least one frame. `mend` makes rows of the numbered lines with a wrong cell count."""
@@ -81,8 +74,7 @@ class Table:
             if after is not None:
                 cut = _row_end(block, after, layout)
                 block, after = block + after[:cut], after[cut:] or next(blocks, None)
-            floats = () if after is None else self._floats  # the last row may hold totals
-            part, lines, odd = _parsed(block.encode(), layout, columns, line, floats)
+            part, lines, odd = parse_block(block.encode(), layout, columns, line)
             line += len(lines) + len(odd)
             if rows := mend([(at, text) for at, text in odd if text.strip("` \t")]):
                 places = {column: layout.columns.index(column) for column in columns}
@@ -90,7 +82,7 @@ class Table:
                 lines = np.append(lines, [at for at, _ in rows])
                 part = pa.concat_tables([part, pa.table(more, part.schema)]).take(lines.argsort())
                 lines.sort()
-            part = pa.table([_trimmed(cells) for cells in part.columns], columns)
+            part = pa.table([pc.ascii_trim_whitespace(text) for text in part.columns], columns)
             if not (data := _holds_data(part, layout, last=after is None)).all():
                 part, lines = part.filter(data), lines[data]
             yield _frame(part, pd.Index(lines, name="line"))
@@ -155,28 +147,13 @@ def parse_block(
     return part, np.delete(lines, [at - line for at, _ in odd]), odd
 
 
-def _parsed(
-    data: bytes, layout: Layout, columns: list[str], line: int, floats: Sequence[str]
-) -> tuple[Any, NDArray[np.int64], list[tuple[int, str]]]:
-    if floats:
-        with suppress(pa.ArrowInvalid):
-            part, lines, odd = parse_block(data, layout, columns, line, floats)
-            if not odd:
-                return part, lines, odd
-    return parse_block(data, layout, columns, line)
-
-
-def _trimmed(cells: Any) -> Any:
-    return pc.ascii_trim_whitespace(cells) if is_text(cells) else cells
-
-
 def _holds_data(part: Any, layout: Layout, *, last: bool) -> NDArray[np.bool_]:
     """False for blank rows, for repeats of the header, and for a row of totals at the end."""
     blank, repeat = np.ones((2, len(part)), np.bool_)
     for column, text in zip(part.column_names, part.columns, strict=True):
         for mask, cell in (blank, ""), (repeat, layout.header[layout.columns.index(column)]):
             if mask.any():
-                mask &= (pc.equal(text, cell) if is_text(text) else text.is_null()).to_numpy()
+                mask &= pc.equal(text, cell).to_numpy()
     data: NDArray[np.bool_] = ~(blank | repeat)
     if last and data.sum() > 1:
         end = int(np.flatnonzero(data)[-1])

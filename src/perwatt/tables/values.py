@@ -123,7 +123,10 @@ def _numbers(
         if pa.types.is_temporal(values.type) or pa.types.is_nested(values.type):
             raise refusal(table, column, 0, "is not a number. Choose another column.")
         return as_floats(values) * scale
-    text, pointed = blanked(values), _is_pointed(table)
+    pointed = _is_pointed(table)
+    if pointed and (plain := cast(values, pa.float64())) is not None:  # no cell is missing
+        return as_floats(plain) * scale
+    text = blanked(values)
     if (plain := cast(text, pa.float64() if pointed else pa.int64())) is not None:
         return as_floats(plain) * scale
     if unit and pointed and pc.all(pc.ends_with(text, f" {unit}")).as_py():

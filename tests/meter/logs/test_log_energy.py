@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from standins.meter_logs import EPOCH_S, written
 
+from perwatt.meter.logs import sums
 from perwatt.meter.logs.analysis import trace
 from perwatt.meter.logs.channel import Instrument
 from perwatt.meter.logs.samples import Samples, channel
@@ -114,3 +115,12 @@ def test_the_interval_narrows_to_the_gain_tolerance_on_a_long_steady_load(tmp_pa
     short, long = (trace(log, start="1s", end=end).reading for end in ("2s", "1900s"))
     assert short.uncertainty_j / short.energy_j > GAIN + 0.01
     assert GAIN < long.uncertainty_j / long.energy_j < GAIN + 0.001
+
+
+def test_a_long_log_gives_the_same_from_fewer_kept_sums(monkeypatch):
+    chance = np.random.default_rng(2)
+    readings = np.cumsum(chance.exponential(1, 40_001)), chance.uniform(0, 99, 40_001)
+    spans = np.sort(chance.uniform(-9, 41_000, (2, 200)), axis=0)
+    expected = meter(*readings).between(*spans)
+    monkeypatch.setattr(sums, "_LONG", 0)
+    np.testing.assert_allclose(meter(*readings).between(*spans), expected, atol=1e-6)

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import minimum_filter1d
-from scipy.special import betainc
+import scipy  # loads a subpackage on first use, so a log without markers does not wait for it
 
 from perwatt.clock import Clock, Floats
 from perwatt.errors import InputError
@@ -76,7 +75,7 @@ class _Marker:
         """Of so high a correlation in noise, by Student's t."""
         chance, high = np.ones_like(correlation), correlation > 0.5
         unexplained = np.maximum(1 - correlation[high] ** 2, 1e-6)
-        chance[high] = betainc(len(self.shape) / 2 - 1, 0.5, unexplained) / 2
+        chance[high] = scipy.special.betainc(len(self.shape) / 2 - 1, 0.5, unexplained) / 2
         return np.log(chance)
 
     def refined(self, until: Joules, offset_s: float) -> float:
@@ -111,7 +110,7 @@ def align(log: MeterLog, played: Sequence[Mapping[str, Any]], run_name: str) -> 
             fits = [marker.fit(until, first_s, count) for marker in (before, after)]
             best_alone = [max(best, fit.max()) for best, fit in zip(best_alone, fits, strict=True)]
             one, two = before.log_chance(fits[0]), after.log_chance(fits[1])
-            i = int(np.argmin(one + minimum_filter1d(two, 2 * slack + 1)))
+            i = int(np.argmin(one + scipy.ndimage.minimum_filter1d(two, 2 * slack + 1)))
             j = max(i - slack, 0) + int(two[max(i - slack, 0) : i + slack + 1].argmin())
             if max(one[i], two[j]) < np.log(_CHANCE_OF_ONE):
                 found.append((one[i] + two[j], name, i, j, (float(fits[0][i]), float(fits[1][j]))))

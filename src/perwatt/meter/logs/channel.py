@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perwatt.clock import Floats
+from perwatt.meter.logs.sums import Rows, RunningSum, running
 
 GAP_PERIODS = 5  # a longer silence is a gap
 _HEADROOM = 2  # between two readings of a counter, power may reach this times its highest mean
 _STEPS_SAMPLED = 100_000
-_PIECE = 1 << 15
 
 Quantity = Literal["power", "counter", "interval"]
 
@@ -75,7 +75,7 @@ class Channel:
         before, change = self.values[step], self.values[step + 1] - self.values[step]
         if self.quantity != "power":
             return before + share * change
-        return self._running[0][step] + share * length_s * (before + share * change / 2)
+        return self._joules.before(step) + share * length_s * (before + share * change / 2)
 
     def between(self, start_s: Floats, end_s: Floats) -> Energies:
         energy_j = self.until(end_s) - self.until(start_s)
@@ -101,21 +101,24 @@ class Channel:
         length_s = self.times_s[step + 1] - self.times_s[step]
         return step, np.clip((times_s - self.times_s[step]) / length_s, 0, 1), length_s
 
-    @cached_property
-    def _running(self) -> tuple[Floats, Floats]:
-        """Up to each reading of power: the joules, and the sum of the squared jumps in joules.
+    def _step_j(self, first: Rows, second: Rows) -> Floats:
+        steps_s = self.times_s[second] - self.times_s[first]
+        return (self.values[first] + self.values[second]) * steps_s / 2
 
-        Long logs are taken in pieces that stay in the cache.
-        """
-        joules, squares = sums = np.zeros((2, len(self.values)))
-        for first in range(0, len(self.values) - 1, _PIECE):
-            rows, steps = slice(first, first + _PIECE + 1), slice(first + 1, first + _PIECE + 1)
-            watts, steps_s = self.values[rows], np.diff(self.times_s[rows])
-            joules[steps] = (watts[1:] + watts[:-1]) * steps_s / 2
-            squares[steps] = (np.diff(watts) * np.maximum(steps_s, self.instrument.update_s)) ** 2
-        squares[self.lost + 1] = 0
-        np.cumsum(sums, axis=1, out=sums)
-        return joules, squares
+    def _squared_jump(self, first: Rows, second: Rows) -> Floats:
+        steps_s = self.times_s[second] - self.times_s[first]
+        jumps_j = np.maximum(steps_s, self.instrument.update_s) * (
+            self.values[second] - self.values[first]
+        )
+        return np.where(steps_s > self.patience_s, 0, jumps_j**2)
+
+    @cached_property
+    def _joules(self) -> RunningSum:
+        return RunningSum(self._step_j, len(self.values) - 1)
+
+    @cached_property
+    def _squares(self) -> RunningSum:
+        return RunningSum(self._squared_jump, len(self.values) - 1)
 
     def _scatter_j(self, start_s: Floats, end_s: Floats) -> Floats:
         """Two standard errors of a sum of samples.
@@ -123,7 +126,8 @@ class Channel:
         Half the squared difference of neighbours estimates a sample's variance, without taking a
         slow change of load for noise. It also exceeds the error of a step between two samples.
         """
-        first, last = np.interp([start_s, end_s], self.times_s, self._running[1])
+        step, share, _ = self._place(np.array([start_s, end_s]))
+        first, last = self._squares.before(step) + share * self._squared_jump(step, step + 1)
         return np.asarray(2 * np.sqrt(np.maximum(last - first, 0) / 2))
 
     def _lag_j(self, start_s: Floats, end_s: Floats, energy_j: Floats) -> Floats:
@@ -157,13 +161,6 @@ class Channel:
 
         joules, seconds = so_far(end_s) - so_far(start_s)
         return joules, seconds
-
-
-def running(steps: Floats) -> Floats:
-    """The sums of the first 0, 1, 2, ... steps."""
-    sums = np.zeros(len(steps) + 1)
-    np.cumsum(steps, out=sums[1:])
-    return sums
 
 
 def usual_step(steps_s: Floats) -> float:

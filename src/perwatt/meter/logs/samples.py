@@ -8,14 +8,8 @@ from numpy.typing import NDArray
 from perwatt import series, tables
 from perwatt.clock import Floats
 from perwatt.errors import InputError
-from perwatt.meter.logs.channel import (
-    GAP_PERIODS,
-    Channel,
-    Instrument,
-    Quantity,
-    running,
-    usual_step,
-)
+from perwatt.meter.logs.channel import GAP_PERIODS, Channel, Instrument, Quantity, usual_step
+from perwatt.meter.logs.sums import running
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

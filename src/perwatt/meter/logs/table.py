@@ -47,7 +47,6 @@ def read_table_log(source: tables.Source, options: LogOptions) -> list[Samples]:
         raise InputError(f"{source.name} has no rows. Give a log with two readings or more.")
     head = first.head(_HEAD_ROWS)
     layout = nvidia_smi.find_columns(head, options) or find_columns(head, options)
-    table.expect_floats([column for column in layout.values if _is_plain(head, column)])
     cells = _gathered(chain([first], _read_ahead(batches)), layout)
     found = []
     groups = _meters(cells, layout, source.name)
@@ -72,10 +71,6 @@ def read_table_log(source: tables.Source, options: LogOptions) -> list[Samples]:
                 )
             )
     return found
-
-
-def _is_plain(head: pd.DataFrame, column: str) -> bool:
-    return bool(head[column].astype("str").str.fullmatch(r"[\d.eE+-]*").all())
 
 
 def _read_ahead(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
