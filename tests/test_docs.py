@@ -34,6 +34,12 @@ def test_the_simulation_example():
     assert names["jobs"]["energy_j"].sum() == pytest.approx(names["easy"].job_energy_j)
 
 
+def test_the_monitor_example():
+    totals = run_examples("docs/monitor.md")["totals"]
+    assert (totals.power_w > 0, totals.missing) == (True, [])
+    assert totals.headroom_w == pytest.approx(40e3 - 1.25 * totals.power_w)
+
+
 def test_blocking_changes_no_bit_of_the_example():
     np.testing.assert_array_equal(*runpy.run_path(str(ROOT / "examples/tile_energy.py"))["answers"])
 

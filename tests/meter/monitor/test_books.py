@@ -84,3 +84,21 @@ def test_memory_does_not_grow():
             sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert sizes[1] - sizes[0] < 10_000
+
+
+@pytest.mark.parametrize("step_s", [0.1, 1.0, 3.0])
+def test_a_wall_meter_counts_throughout_and_not_by_turns_with_the_parts_inside(step_s):
+    package = Spec("package-0", "cpu", "test", update_s=0.001)
+    meter = Meter(Survey([Replay(package), Replay(WALL)]))
+
+    def point(now):
+        samples = [Sample(100 * now), Sample(power_w=400)]
+        return Snapshot(now, 0.0, 0.0, 0.0, meter.bank.add(now, samples))
+
+    books = Books(meter, point(0.0))
+    for second in range(1, 6):  # the meter polls while the first update is awaited
+        point(second)
+    times = [books.span_s + step * step_s for step in range(20)]
+    nodes = [books.add(point(now), NodeStatus("n")) for now in times]
+    assert [node.power_w for node in nodes] == pytest.approx([400] * 20)
+    assert nodes[-1].energy_j == pytest.approx(400 * times[-1])

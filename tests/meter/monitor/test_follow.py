@@ -12,8 +12,10 @@ from perwatt.errors import InputError
 from perwatt.meter.monitor.client import Unavailable, fetch
 from perwatt.meter.monitor.follow import addresses
 from perwatt.meter.monitor.watch import Monitor
+from perwatt.meter.sensors.protocol import Reach
 
-ROOM = node("room", part("wall", 450.0, kind="platform"))
+ROOM = node("room", part("wall", 450.0, kind="platform", reach=Reach.WALL))
+ITS_HOST = node("room", part("acpi", 90.0, kind="platform", source="acpi", reach=Reach.NODE))
 TWO = node("a", part(watts=100.0)), node("b", part(watts=200.0))
 DOWN = node("c", part().uncounted(), complete=False, fault="cannot be reached")
 
@@ -31,6 +33,8 @@ def until(monitor, wanted):
         (TWO, {"facility": DOWN, "stated_pue": 1.2}, (1.2, "stated", 640, 640)),
         (TWO, {"facility": DOWN}, (None, None, None, None)),
         (TWO, {"facility": node("r", part(origin="estimated"))}, (None, None, None, None)),
+        (TWO, {"facility": ITS_HOST}, (None, None, None, None)),
+        (TWO, {"facility": node("r", part("psys", kind="platform"))}, (None, None, None, None)),
         ((*TWO, DOWN), {}, (None, None, None, 700)),
         ((*TWO, DOWN), {"stated_pue": 1.2}, (1.2, "stated", None, 640)),
         ((*TWO, DOWN), {"facility": ROOM}, (None, "meter", 550, 550)),

@@ -7,9 +7,10 @@ import pytest
 from standins.monitors import eventually, node, part
 from standins.monitors import refusing as refusing
 from standins.monitors import serve as serve
+from standins.node import Node, gpu
 
 from perwatt.meter.sampler import replay
-from perwatt.meter.sensors import remote
+from perwatt.meter.sensors import remote, survey
 from perwatt.meter.sensors.protocol import Reach
 from perwatt.meter.sensors.replay import Replay
 
@@ -95,3 +96,24 @@ def test_a_monitor_with_nothing_to_give_is_left_out(serve, refusing):
         found = remote.find(url)
         assert not found.sensors
         assert reason in found.warnings[0]
+
+
+@pytest.mark.parametrize(("source", "name"), [("acpi", "far/whole"), ("serial", "whole")])
+def test_another_computers_own_power_meter_is_not_this_ones(serve, source, name):
+    whole = part("whole", kind="platform", reach=Reach.NODE, source=source)
+    (sensor,) = remote.find(serve(node("far", whole, boot="another")).url).sensors
+    assert sensor.spec.name == name
+
+
+def test_a_gpu_that_the_job_numbers_differently_counts_once(serve, tmp_path, monkeypatch):
+    uuids = [gpu(number)["uuid"] for number in (0, 1)]
+    boards = [part(f"gpu-{n}", kind="gpu", source="nvml", uuid=uuids[n]) for n in (0, 1)]
+    url, here = serve(node("n", part(), *boards)).url, Node(tmp_path / "here", monkeypatch)
+
+    def gpus():
+        specs = [sensor.spec for sensor in survey(meters=[url]).sensors]
+        return [spec.details["uuid"] for spec in specs if spec.kind == "gpu"]
+
+    assert gpus() == uuids
+    here.gpus([gpu(1)])  # a cgroup shows the job its own board alone, as gpu-0
+    assert gpus() == uuids[1:]

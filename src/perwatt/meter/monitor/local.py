@@ -9,11 +9,13 @@ from dataclasses import replace
 from perwatt.meter.accounting import account
 from perwatt.meter.monitor.status import NodeStatus, PartStatus, text, this_boot
 from perwatt.meter.sampler import Meter
+from perwatt.meter.sensors.protocol import Reach
 from perwatt.meter.sensors.visible import VARIABLES
 from perwatt.meter.span import Snapshot, Span
 from perwatt.reading import Part, Reading
 
 _UPDATES_PER_SPAN = 2.5  # over fewer than two, a sensor's value counts as an estimate
+_UPDATES_OF_OUTER = 5.1  # over fewer than five, the parts inside a meter count in its place
 _SHORTEST_SPAN_S = 0.5
 _FOR_RUNS = "Repeat the work"  # advice on short spans, which a monitor's user cannot take
 
@@ -27,8 +29,13 @@ class Books:
     def __init__(self, meter: Meter, start: Snapshot) -> None:
         self._bank = meter.bank
         self._specs = {spec.name: spec for spec in self._bank.specs}
-        slowest_s = max((spec.update_s for spec in self._bank.specs), default=0.0)
-        self.span_s = max(_UPDATES_PER_SPAN * slowest_s, _SHORTEST_SPAN_S)
+        specs = self._bank.specs
+        inmost = min((spec.reach for spec in specs if spec.reach >= Reach.PART), default=Reach.PART)
+        spans_s = [
+            spec.update_s * (_UPDATES_OF_OUTER if spec.reach > inmost else _UPDATES_PER_SPAN)
+            for spec in specs
+        ]
+        self.span_s = max([_SHORTEST_SPAN_S, *spans_s])
         self._points = deque([start])
         self._parts: dict[tuple[str, str], PartStatus] = {}
 
@@ -78,7 +85,8 @@ class Books:
         if (spec := self._specs.get(part.name)) is None:
             return new
         declared = {key: getattr(spec, key) for key in ("kind", "socket", "reach", "team", "gain")}
-        return replace(new, **declared, lag_s=spec.update_s + spec.window_s / 2)
+        lag_s = spec.update_s + spec.window_s / 2
+        return replace(new, **declared, lag_s=lag_s, uuid=spec.details.get("uuid"))
 
     def _lost(self, reading: Reading) -> bool:
         """Whether a part that used to count has dropped out, and nothing stands in for it."""

@@ -12,6 +12,7 @@ from perwatt.meter.sensors.protocol import Kind, Reach
 FORMAT = 1  # of the JSON that monitors exchange
 _LARGEST = 1e30  # so that sums stay finite
 _KINDS = get_args(Kind)
+_BUILT_IN = ("acpi", "pm_counters")  # the meters of a whole node that are found in its sysfs
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class PartStatus:
     team: str | None = None
     gain: float = 0.0  # the sensor's tolerance, as a fraction of the value
     lag_s: float = 0.0  # how old the sensor's value may be when the monitor reads it
+    uuid: str | None = None  # of a GPU
+
+    @property
+    def on_board(self) -> bool:
+        """Whether it can only be of the monitor's own computer, unlike a meter plugged in there."""
+        return self.reach < Reach.NODE or self.source in _BUILT_IN
 
     def uncounted(self) -> "PartStatus":
         return replace(self, power_w=None, low_w=None, high_w=None, gaps=self.gaps + 1)
@@ -48,7 +55,8 @@ class PartStatus:
         }
         socket = None if data["socket"] is None else int(amount(data["socket"]))
         team = None if data["team"] is None else text(data["team"])
-        return cls(**values, socket=socket, reach=Reach(data["reach"]), team=team)
+        uuid = None if data.get("uuid") is None else text(data["uuid"])
+        return cls(**values, socket=socket, reach=Reach(data["reach"]), team=team, uuid=uuid)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from perwatt.meter.monitor.status import FORMAT, NodeStatus, origin, total
+from perwatt.meter.sensors.protocol import Reach
 
 _FIGURES = (
     "time_s power_w low_w high_w origin complete missing facility_power_w pue pue_source "
@@ -54,10 +55,14 @@ class Totals:
 
     @property
     def _metered_w(self) -> float | None:
-        """A meter on a whole facility is of the kind "platform", and is never an estimate."""
+        """A facility's meter is never an estimate, nor a sensor of the computer that reads it."""
         if self.facility is None or not self.facility.complete:
             return None
-        whole = [part for part in self.facility.parts if part.kind == "platform"]
+        whole = [
+            part
+            for part in self.facility.parts
+            if not part.on_board or (part.reach == Reach.BESIDE and part.source != "monitor")
+        ]
         return total(part.power_w for part in whole if part.origin == "measured")
 
     @property

@@ -19,7 +19,7 @@ from perwatt.meter.sensors.protocol import Survey
 _INTERVAL_S = 1.0
 _INTERVAL_PER_NODE_S = 0.02  # so that asking takes a few per cent of a core, however many
 _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.1, 3600.0
-_LONGEST_START_S = 5.0
+_LONGEST_START_S = 6.0
 
 
 class Monitor:

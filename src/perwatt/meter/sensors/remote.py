@@ -1,11 +1,14 @@
 """A `perwatt monitor` as a meter. Its running energy for each measured part is a counter."""
 
+import os
 import time
 
+from perwatt.meter import sensors
 from perwatt.meter.monitor.client import TIMEOUT_S, Unavailable, address, fetch
 from perwatt.meter.monitor.status import NodeStatus, PartStatus, this_boot
 from perwatt.meter.sensors.background import Background, SensorError, polled
 from perwatt.meter.sensors.protocol import Reach, Sample, Spec, Survey, Unused
+from perwatt.meter.sensors.visible import VARIABLES
 
 _SOURCE = "monitor"
 _LONGEST_POLL_S = 0.25
@@ -84,6 +87,9 @@ def find(url: str) -> Survey:
     node = link.latest[0]
     if not (parts := _measured(node)):
         return _left_out(link.url, "it only estimates", "Run 'perwatt sensors' there.")
+    guessed = [part.name for part in node.counted if part not in parts]
+    if not (parts := _without_gpus_in_reach(node, parts)):
+        return _left_out(link.url, "it measures only GPUs that the run can read itself", None)
 
     poll_s = min(max(node.interval_s, 0.1) / 2, _LONGEST_POLL_S)
     fresh_s = node.interval_s + poll_s + _SLACK_S
@@ -92,7 +98,7 @@ def find(url: str) -> Survey:
     found = Survey(
         [RemotePart(_spec(node, part, fresh_s), part.name, link, pump, fresh_s) for part in parts]
     )
-    if guessed := [part.name for part in node.counted if part not in parts]:
+    if guessed:
         found.warnings.append(
             f"The monitor at {link.url} only estimates {', '.join(guessed)}, so that is not taken."
         )
@@ -103,9 +109,20 @@ def _measured(node: NodeStatus) -> list[PartStatus]:
     return [part for part in node.counted if part.origin == "measured"]
 
 
+def _without_gpus_in_reach(node: NodeStatus, parts: list[PartStatus]) -> list[PartStatus]:
+    """A job that can read GPUs knows which are its own, and may number them unlike the monitor."""
+    if node.boot != this_boot() or all(part.kind != "gpu" for part in parts):
+        return parts
+    unset = ("PERWATT_METER", *VARIABLES)
+    here = sensors.survey({key: value for key, value in os.environ.items() if key not in unset})
+    sources = {sensor.spec.source for sensor in here.sensors if sensor.spec.kind == "gpu"}
+    return [part for part in parts if part.kind != "gpu" or part.source not in sources]
+
+
 def _spec(node: NodeStatus, part: PartStatus, fresh_s: float) -> Spec:
-    """Another computer's own parts are added to this one's. A whole-node meter replaces them."""
-    beside = node.boot != this_boot() and part.reach < Reach.NODE
+    """Another computer's own parts are added to this one's. A meter on this one replaces them."""
+    beside = node.boot != this_boot() and part.on_board
+    uuid = {"uuid": part.uuid} if part.uuid and not beside else {}
     return Spec(
         f"{node.name}/{part.name}" if beside else part.name,
         "platform" if beside else part.kind,
@@ -116,12 +133,12 @@ def _spec(node: NodeStatus, part: PartStatus, fresh_s: float) -> Spec:
         gain=min(part.gain, 1.0),
         ceiling_w=_CEILING_W,
         job_share=1.0 if beside or part.kind == "gpu" else None,
-        details={"monitor": node.address, "sensor": part.source},
+        details={"monitor": node.address, "sensor": part.source} | uuid,
         reach=Reach.BESIDE if beside else part.reach,
         team=None if beside else part.team,
     )
 
 
-def _left_out(url: str, reason: str, remedy: str) -> Survey:
+def _left_out(url: str, reason: str, remedy: str | None) -> Survey:
     unused = Unused(url, "platform", _SOURCE, "unreadable", reason, remedy)
     return Survey(unused=[unused], warnings=[f"The monitor at {url} is left out: {reason}."])
