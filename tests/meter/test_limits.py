@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -272,3 +273,51 @@ def test_a_journal_folder_that_others_can_write_is_refused(rig):
     journal.folder().chmod(0o777)
     with pytest.raises(InputError, match="PERWATT_JOURNAL"), applied(["cpu=90W"]):
         pass
+
+
+def test_a_journal_in_a_folder_where_anyone_can_swap_it_is_refused(rig, tmp_path):
+    tmp_path.chmod(0o777)
+    with pytest.raises(InputError, match="sticky"), applied(["cpu=90W"]):
+        pass
+    tmp_path.chmod(0o1777)
+    with applied(["cpu=90W"]):
+        assert rig.changed()
+
+
+def test_other_users_can_see_a_journal_whatever_the_umask(rig):
+    """Else one would take this run's limit for the earlier value, and leave it behind."""
+    usual = os.umask(0o077)
+    try:
+        with applied(["cpu=90W"]):
+            paths = [journal.folder(), *journal.folder().glob("*.jsonl")]
+            assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o755, 0o644]
+    finally:
+        os.umask(usual)
+
+
+def test_root_keeps_its_journal_where_no_user_can_take_the_name(rig, tmp_path, monkeypatch):
+    monkeypatch.delenv("PERWATT_JOURNAL")
+    for constant, name in ("_FOR_ROOT", "run"), ("_FOR_USERS", "tmp"):
+        monkeypatch.setattr(journal, constant, tmp_path / name)
+    assert journal.folder().parent == tmp_path / "tmp"
+    journal.folder().chmod(0o777)
+    (tmp_path / "run").mkdir()
+    with applied(["cpu=90W"]):
+        assert len(list(tmp_path.glob("run/*/*.jsonl"))) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder to another user")
+def test_a_user_who_cannot_set_a_limit_cannot_block_one(rig, tmp_path):
+    knob = knobs.FileKnob(rig.root / "class/powercap/intel-rapl:0/constraint_0_power_limit_uw")
+    (place := tmp_path / "perwatt-limits-4711").mkdir()
+    os.chown(place, 4711, 4711)
+    theirs = journal.Journal(place)
+    for address in knob.address, f"gpu-power:{gpu(0)['uuid']}":
+        with theirs.noting(journal.Entry(address, "part", 1, 2, 200, 99)):
+            pass
+    with applied(["cpu=90W", "gpu=200W"]):
+        assert knob.read() == 90_000_000
+    (rig.root / "class/powercap/intel-rapl:0/constraint_0_power_limit_uw").chmod(0o664)
+    with pytest.raises(InputError, match="process id 99"), applied(["cpu=90W"]):
+        pass
+    theirs.close()

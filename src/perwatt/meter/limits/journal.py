@@ -21,6 +21,7 @@ from perwatt.meter.limits.knobs import agrees, knob_at
 from perwatt.runtime.places import sysfs
 
 _FOLDER = "perwatt-limits-"
+_FOR_ROOT, _FOR_USERS = Path("/run"), Path("/tmp")
 _LARGEST = 1 << 22  # bytes, many times the journal of the largest node
 
 _log = logging.getLogger("perwatt")
@@ -37,22 +38,36 @@ class Entry(NamedTuple):
 
 def folder() -> Path:
     """This user's journals. Their entries are carried out, so nobody else may write there."""
-    # Not TMPDIR or PERWATT_HOME, which differ between runs that share the hardware.
-    path = Path(os.environ.get("PERWATT_JOURNAL") or "/tmp").absolute() / f"{_FOLDER}{os.geteuid()}"
+    bases = _bases()
+    base = next((one for one in bases if os.access(one, os.W_OK)), bases[-1])
+    path = base / f"{_FOLDER}{os.geteuid()}"
     try:
         with suppress(FileExistsError):
             path.mkdir(mode=0o755, parents=True)
+        for above in path.parents:
+            if above.stat().st_mode & (stat.S_IWOTH | stat.S_ISVTX) == stat.S_IWOTH:
+                raise OSError(f"anyone may replace it, as {above} lacks the sticky bit")
         status = path.lstat()
         if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
             raise OSError("it is not a folder of yours")
         if status.st_mode & 0o022:
             raise OSError("others may write to it")
+        path.chmod(0o755)  # whatever the umask: other users' runs must see what is held
     except OSError as error:
         raise InputError(
             f"Cannot keep the journal of limits in {path}: {error.strerror or error}. "
             "Set PERWATT_JOURNAL to another folder on this node."
         ) from error
     return path
+
+
+def _bases() -> list[Path]:
+    """Not TMPDIR or PERWATT_HOME, which differ between runs that share the hardware.
+
+    In /run no other user can take the name first, and Slurm gives no job a private one.
+    """
+    chosen = os.environ.get("PERWATT_JOURNAL")
+    return [Path(os.path.realpath(chosen))] if chosen else [_FOR_ROOT, _FOR_USERS]
 
 
 def _node() -> str:
@@ -79,8 +94,9 @@ class Journal:
 
     def __init__(self, place: Path) -> None:
         self.path = place / f"{_node()}-{os.urandom(8).hex()}.jsonl"
-        self._descriptor = os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o644)
+        self._descriptor = os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
         fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+        os.fchmod(self._descriptor, 0o644)
 
     @contextmanager
     def noting(self, entry: Entry) -> Iterator[None]:
@@ -109,7 +125,7 @@ def _read(path: Path) -> tuple[list[Entry], bool]:
         except BlockingIOError:
             alive = True
         for line in (file.read(_LARGEST) or b"").splitlines():
-            with suppress(ValueError, TypeError):  # cut short, so its change was never made
+            with suppress(ValueError, TypeError, RecursionError):  # cut short, so never made
                 entries.append(Entry(*json.loads(line)))
     return entries, alive
 
@@ -121,12 +137,30 @@ def held(place: Path, but: Path | None = None) -> dict[str, Entry]:
 
 
 def held_by_others(place: Path) -> dict[str, Entry]:
-    """The same for other users' runs, whose entries are only ever a reason to refuse."""
+    """The same for other users' runs, whose entries are only ever a reason to refuse.
+
+    Anyone can write a journal, so an entry counts only if its owner could have made that change.
+    """
     found: dict[str, Entry] = {}
-    for other in place.parent.glob(f"{_FOLDER}*"):
+    for other in {other for base in _bases() for other in base.glob(f"{_FOLDER}*")} - {place}:
         with suppress(OSError):
-            found |= held(other) if other != place else {}
+            status = other.lstat()
+            if stat.S_ISDIR(status.st_mode):
+                found |= {at: e for at, e in held(other).items() if _may_set(status.st_uid, at)}
     return found
+
+
+def _may_set(user: int, address: str) -> bool:
+    """Write permission by an access list shows among the group's bits."""
+    kind, _, file = address.partition(":")
+    if user in (0, os.geteuid()):
+        return True
+    if kind != "file":  # NVML serves root alone, or all where this user is let in as well
+        return os.geteuid() != 0
+    with suppress(OSError, ValueError):
+        status = Path(file).stat()
+        return status.st_uid == user or bool(status.st_mode & 0o022)
+    return False
 
 
 def release(path: Path, *, abandoned: bool = False) -> bool:
