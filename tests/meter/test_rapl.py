@@ -197,3 +197,18 @@ def test_a_counter_that_vanishes_or_freezes_leaves_a_gap(node, end):
     assert not reading.complete
     assert "gap of 10.0 s" in reading.warnings[0]
     assert reading.parts[0].trace.power_w[-1] is None
+
+
+@pytest.mark.parametrize("catches_up", [False, True])
+def test_a_counter_that_freezes_and_resumes_has_a_gap_unless_it_catches_up(node, catches_up):
+    zone = node.zone("0", "package-0", watts=None)
+
+    def freeze(now):
+        counted_s = now if now < 2 else 2 if now <= 6 else now if catches_up else now - 4
+        zone.show(1000 + 100 * counted_s)
+
+    reading = node.play(every(0.25, 10), freeze)
+    assert reading.energy_j == pytest.approx(1000 if catches_up else 600)
+    assert reading.low_j < 1000 < reading.high_j
+    assert reading.complete == catches_up
+    assert ("gap of 4" in " ".join(reading.warnings)) != catches_up

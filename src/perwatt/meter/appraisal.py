@@ -14,7 +14,6 @@ _FROZEN_S = 5.0  # a counter that stands still for longer has stopped
 _NOTABLE_GAP = 0.01  # of the span
 _DISAGREEMENT = 0.1  # between counter and integrated power, beyond what sampling explains
 _UPDATES_PER_STEP = 5  # in a trace drawn from a counter, which would otherwise be a comb
-_REPEAT = "Repeat the work for a second or more, as pw.measure_repeated does."
 
 
 class Appraisal:
@@ -70,6 +69,12 @@ class Appraisal:
             self.fault = "its counter did not advance"
         return None
 
+    @property
+    def _longer(self) -> str:
+        needed_s = _FEW_UPDATES * self.spec.update_s
+        needed = show(needed_s, "s") if needed_s > 1 else "a second"
+        return f"Repeat the work for {needed} or more, as pw.measure_repeated does."
+
     def _unresolved(self) -> bool:
         """Whether the latest power says as much about a short span as the counter does."""
         tally, span = self._tally, self._span
@@ -86,7 +91,7 @@ class Appraisal:
         self.warnings.append(
             f"The span is too short for {spec.name}, which updates every "
             f"{show(spec.update_s, 's')}{window}, so it is estimated from its latest power. "
-            f"{_REPEAT}"
+            f"{self._longer}"
         )
         if self._has_power and abs(tally.power_blind_s) < _NOTABLE_GAP * time_s:
             energy_j = tally.integrated_j
@@ -194,7 +199,7 @@ class Appraisal:
             )
         if span.time_s / span.stretches < _FEW_UPDATES * spec.update_s:
             self.warnings.append(
-                f"The span holds fewer than {_FEW_UPDATES} updates of {spec.name}. {_REPEAT}"
+                f"The span holds fewer than {_FEW_UPDATES} updates of {spec.name}. {self._longer}"
             )
         low_j = max(energy_j - below_j - (unseen_j if blind_s < 0 else 0.0), 0.0) * (1 - spec.gain)
         high_j = (energy_j + above_j + unseen_j) * (1 + spec.gain)

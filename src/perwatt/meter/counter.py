@@ -7,6 +7,8 @@ from perwatt.meter.sensors.protocol import Spec
 _LAG_S = 2.0  # how much earlier energy a counter may deliver at once
 _GLITCH_S = 10.0  # how long a counter may stray and still be recognised when it returns
 _SHORTEST_STALL_S = 0.5  # anything shorter is ordinary scheduling
+_SHORTEST_FREEZE_S = 1.5  # beyond one update
+_STEPS_FOR_A_PACE = 4
 
 
 class _Trusted(NamedTuple):
@@ -35,6 +37,7 @@ class Counter:
         self.changed_at = 0.0
         self._unread_s = 0.0
         self._largest_j = 0.0
+        self._steps = 0
         self._trusted: _Trusted | None = None
         self._dropped = False
 
@@ -70,6 +73,9 @@ class Counter:
         if step < 0 and self._spec.range_j and self._wrapped(step, self._spec.range_j, elapsed_s):
             step, ordinary = step + self._spec.range_j, True
         if ordinary:
+            if elapsed_s - gap_s > _SHORTEST_FREEZE_S + self._spec.update_s:
+                self.blind_s += self._lost_s(step, elapsed_s)
+            self._steps += 1
             self.power_w = step / max(elapsed_s, self._spec.update_s, 1e-9)
         else:
             self._trusted = _Trusted(
@@ -84,6 +90,13 @@ class Counter:
         self._largest_j = max(self._largest_j, step)
         if not ordinary:
             self.impossible_j += step
+
+    def _lost_s(self, step_j: float, elapsed_s: float) -> float:
+        """The time lost by a counter that was seen to stand still, unless it has now caught up."""
+        if self._steps < _STEPS_FOR_A_PACE or not self.power_w:
+            return 0.0
+        counted_s = step_j / self.power_w
+        return elapsed_s - counted_s if counted_s < elapsed_s / 2 else 0.0
 
     def _possible(self, step_j: float, elapsed_s: float) -> bool:
         return 0 <= step_j <= self._spec.ceiling_w * (elapsed_s + _LAG_S)
