@@ -23,6 +23,7 @@ from perwatt.meter.launchers import (
     launches,
     running_under,
 )
+from perwatt.meter.redaction import without_secrets
 from perwatt.meter.relay import Relay
 from perwatt.meter.station import Options, Station, stationed
 from perwatt.reading import Missing, Reading
@@ -108,7 +109,8 @@ def run_command(
 
 def blank_run(argv: Sequence[str], name: str | None) -> Run:
     """The record of a command, as yet without figures."""
-    return replace(Run.here(Reading(0.0, ()), "run", name or shlex.join(argv)), command=tuple(argv))
+    shown = without_secrets(argv)
+    return replace(Run.here(Reading(0.0, ()), "run", name or shlex.join(shown)), command=shown)
 
 
 def launch_and_wait(argv: Sequence[str], relay: Relay, stdout: int | None) -> int:
