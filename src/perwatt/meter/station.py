@@ -1,7 +1,5 @@
 """What is done once on a node around a command: limits, a baseline, markers, and the metering."""
 
-import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,8 +10,6 @@ from perwatt.reading import Reading
 
 if TYPE_CHECKING:
     from perwatt.meter.baseline import Baseline
-
-_BMC = re.compile(r"\b(redfish|ipmi):[^\s;]")
 
 
 class Options(NamedTuple):
@@ -79,15 +75,11 @@ def stationed(
     options: Options, environ: Mapping[str, str], *, among_others: bool = False
 ) -> Iterator[Station]:
     """This node's station, for a job whose environment is `environ`."""
-    host = os.uname().nodename
-    settings = [environ.get("PERWATT_METER", ""), *options.meters]
-    listed, *meters = (text.replace("{host}", host) for text in settings)
-    found = survey({**environ, "PERWATT_METER": listed}, meters=meters)
-    if among_others and any(_BMC.search(text) and "{host}" not in text for text in settings):
-        found.warnings.append(
-            "Every node asks the same BMC address. If that is one device, it counts once for each "
-            "node. Write {host} in the address to give each node its own."
-        )
+    found = survey(environ, meters=options.meters)
+    if among_others:
+        from perwatt.meter.sensors.configured import repeated_on_each_node
+
+        found.warnings += repeated_on_each_node(environ, options.meters)
     meter = Meter(found, living_children=False)  # each has ended by the time it counts
     with options.limits(environ) as limits:
         yield Station(meter, options, limits)

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from standins.command import PATIENCE_S, PERWATT, perwatt
 
 from perwatt.cli import main
-from perwatt.meter.sensors import background, command, configured, ipmi, survey, watts
+from perwatt.meter.sensors import background, child, command, configured, ipmi, survey, watts
 from perwatt.meter.sensors.protocol import Sample, Spec
 from perwatt.meter.sensors.setting import Setting
 
@@ -67,6 +67,8 @@ def script(tmp_path, monkeypatch):
         (",covers=extra", "0", 0),
         *(("", line, None) for line in ("error 404", "231,5 W", "-3 W", "nan", "0", "")),
         *(("", line, None) for line in ("5 W of 9 W", "12 Wh", "1700000000 61")),
+        *(("", line, None) for line in ("1 234 W", "load 12'345.6 W", "1\u202f234 W")),
+        *(("", line, 234) for line in ("12:00:01 234 W", "1700000000 234 W", "230.1 234 W")),
         (",field=4", "1,2", None),
     ],
 )
@@ -245,3 +247,45 @@ def test_an_ipmi_password_reaches_only_ipmitools_environment(script, tmp_path, h
     assert arguments == "-I lanplus -H 127.0.0.1 -p 623 -L USER -U reader -E dcmi power reading\n"
     stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
     assert SECRET not in done.stdout + done.stderr + stored.decode(errors="replace")
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("echo 404; exit 1", "status 1"),
+        ("echo 'now 300 W'; echo 'mean 200 W'", "several values"),
+        ("echo 70; printf 70", "several values"),
+    ],
+)
+def test_a_program_that_fails_or_prints_several_values_is_no_meter(
+    script, monkeypatch, body, reason
+):
+    monkeypatch.setattr(child, "_HOLD_S", PATIENCE_S)
+    monkeypatch.setattr(command, "PATIENCE_S", PATIENCE_S)
+    script("meter", body)
+    found = configured.find(["command:meter"], os.environ)
+    assert found.sensors == []
+    assert reason in found.warnings[0]
+
+
+def test_every_meter_gets_the_short_host_name(script, monkeypatch):
+    named = os.uname_result(("Linux", "n7.cluster.example", "", "", ""))
+    monkeypatch.setattr(os, "uname", lambda: named)
+    monkeypatch.setattr(command, "PATIENCE_S", PATIENCE_S)
+    script("meter", 'test "$1" = n7-pdu && echo 250')
+    (sensor,) = configured.find(["command,update=60s:meter {host}-pdu"], os.environ).sensors
+    sensor.close()
+    assert sensor.read().power_w == 250
+
+
+@pytest.mark.parametrize(
+    ("listed", "warns"),
+    [
+        ("redfish,ca=site.pem:https://127.0.0.1", True),
+        ("command:plug {host}; ipmi:127.0.0.1", True),
+        ("command,covers=extra:switch", True),
+        ("redfish,ca=site.pem:https://{host}-bmc; ipmi; command:plug", False),
+    ],
+)
+def test_one_device_for_many_nodes_is_warned_of(listed, warns):
+    assert len(configured.repeated_on_each_node({"PERWATT_METER": listed})) == warns

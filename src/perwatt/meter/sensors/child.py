@@ -12,6 +12,7 @@ from perwatt.meter.sensors.background import SensorError
 
 # However perwatt ends, even by SIGKILL, the guard's pipe closes and it kills its group.
 _GUARD = "import os; os.read(0, 1); os.killpg(0, 9)"
+_HOLD_S = 0.1  # to see whether a program that has printed is about to end, and how
 _lifelines: set[int] = set()
 
 
@@ -38,21 +39,30 @@ class Group:
         for process in (*self._running, self._guard):
             _reap(process)
 
+    @property
+    def busy(self) -> bool:
+        """Whether the program that gave the latest lines may give more."""
+        return bool(self._running)
+
     def run(
         self, argv: Sequence[str], environ: Mapping[str, str], patience_s: float
     ) -> Iterator[list[str]]:
-        """The program's lines as they come. Its error stream is dropped: it may quote a secret."""
+        """The program's lines as they come, but none if it fails as soon as it has printed.
+
+        Its error stream is dropped: it may quote a secret.
+        """
         ours, theirs = os.pipe()
         try:
             try:
                 self._running.append(_spawn(argv, environ, self._guard, stdout=theirs))
             finally:
                 os.close(theirs)
-            yield from watts.chunks(ours, patience_s, unended=True)
+            last = yield from watts.chunks(ours, patience_s, _HOLD_S)
         finally:
             os.close(ours)
         if status := _reap(self._running.pop()):
             raise SensorError(f"its program ended with status {status}")
+        yield last
 
     def _cut(self) -> None:
         _lifelines.discard(self._lifeline)

@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 
 from perwatt.meter.sensors import watts
 from perwatt.meter.sensors.background import LATE_S, PATIENCE_S, Background, SensorError, started
@@ -32,11 +32,18 @@ def prepare(setting: Setting) -> Callable[[], Survey]:
     argv[0] = setting.absolute(program)
     environ, patience_s = setting.program_environ, PATIENCE_S + 2 * period_s
 
+    def printed(group: Group) -> Iterator[list[str]]:
+        """Of several values at once, such as one for each outlet, none stands for the rest."""
+        for count, lines in enumerate(group.run(argv, environ, patience_s)):
+            if not (count or group.busy) and sum(parse(line) is not None for line in lines) > 1:
+                raise SensorError("its program printed several values at once and ended")
+            yield lines
+
     def feed() -> Generator[Sample, None, None]:
         with Group() as group:
             while True:
                 due_at, value = time.monotonic() + period_s, None
-                for value in watts.latest(group.run(argv, environ, patience_s), parse, patience_s):
+                for value in watts.latest(printed(group), parse, patience_s):
                     yield Sample(power_w=value)
                 if value is None:
                     raise SensorError("its program printed no watts")

@@ -1,6 +1,7 @@
 """The meters that are used only when the user names them, in `--meter` or PERWATT_METER."""
 
 import importlib
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ from perwatt.meter.sensors.protocol import Survey
 from perwatt.meter.sensors.setting import Setting
 
 _KINDS = ("command", "serial", "ipmi", "redfish")
+_HOST = "{host}"
 _ENTRY = re.compile(r"""(?:"[^"]*"|'[^']*'|\\.|[^;\n])+""")
 
 
@@ -24,7 +26,8 @@ def find(texts: Sequence[str], environ: Mapping[str, str]) -> Survey:
     """Every setting is checked before any meter is contacted."""
     starts: list[Callable[[], Survey]] = []
     names: set[str] = set()
-    for text in dict.fromkeys(texts):
+    host = os.uname().nodename.partition(".")[0]  # so that one setting serves a cluster
+    for text in dict.fromkeys(text.replace(_HOST, host) for text in texts):
         if text.lower().startswith(("http://", "https://")):
             starts.append(partial(_driver("remote", "find"), text))
             continue
@@ -44,6 +47,26 @@ def find(texts: Sequence[str], environ: Mapping[str, str]) -> Survey:
         names.add(name)
         starts.append(_driver(setting.kind, "prepare")(setting))
     return sum((start() for start in starts), Survey())
+
+
+def repeated_on_each_node(environ: Mapping[str, str], meters: Sequence[str] = ()) -> list[str]:
+    """Warnings for the meters that are likely to be one device, if many nodes read them."""
+    warnings = []
+    for text in (*split(environ.get("PERWATT_METER", "")), *meters):
+        setting = Setting.parse(text, environ)
+        if _HOST in text:
+            continue
+        if setting.kind in ("ipmi", "redfish") and setting.target:
+            what = "asks the same BMC address"
+        elif setting.options.get("covers") == "extra":
+            what = "reads the same meter of hardware outside it"
+        else:
+            continue
+        warnings.append(
+            f"Every node {what}. If that is one device, it counts once for each node. "
+            f"Write {_HOST} in the address to give each node its own."
+        )
+    return list(dict.fromkeys(warnings))
 
 
 def beside(built_in: Survey, named: Survey) -> Survey:

@@ -5,7 +5,6 @@ A setting may hold a secret by mistake, so no message here quotes one.
 
 import math
 import re
-import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -82,13 +81,13 @@ class Setting:
 
     @property
     def address(self) -> str:
-        """The target with this node's name for `{host}`, so that one setting serves a cluster."""
+        """The target, after checking that it holds no login."""
         if "@" in self.target:
             raise self.error(
                 "the address holds a login, which other users could read. Put it in "
                 f"{USER} and {PASSWORD}, or in a file named by credentials=FILE."
             )
-        return self.target.replace("{host}", socket.gethostname().partition(".")[0])
+        return self.target
 
     @property
     def program_environ(self) -> dict[str, str]:

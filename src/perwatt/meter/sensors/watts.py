@@ -4,7 +4,7 @@ import os
 import re
 import select
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from perwatt.meter.sensors.setting import Setting
 
@@ -14,8 +14,13 @@ _SCALES = {"W": 1.0, "mW": 1e-3, "kW": 1e3, "uW": 1e-6}
 _NUMBER = r"\+?(\d+\.?\d*(?:[eE][+-]?\d+)?|\.\d+)"
 _UNIT = r"\s*(?:([mku]?)(?:W|[Ww]atts?)\b)"
 _ALONE = re.compile(rf"{_NUMBER}{_UNIT}?")
-_AMONG_WORDS = re.compile(rf"(?<![\w.+-])(?<!\d,){_NUMBER}{_UNIT}")
+# Not the end of "1 234 W" or "1'234 W". A time or a longer number before a value is no such thing.
+_AFTER_THOUSANDS = "".join(
+    rf"(?!(?<=(?<![\w.:,/-])\d{{{digits}}}[ '\u00a0\u202f])\d{{3}}(?!\d))" for digits in (1, 2)
+)
+_AMONG_WORDS = re.compile(rf"(?<![\w.+-])(?<!\d,){_AFTER_THOUSANDS}{_NUMBER}{_UNIT}")
 _LONGEST_LINE = 4096
+_FLOOD = 100  # lines at once
 
 
 def parser(setting: Setting) -> Callable[[str], float | None]:
@@ -46,20 +51,30 @@ def parser(setting: Setting) -> Callable[[str], float | None]:
     return watts
 
 
-def chunks(descriptor: int, patience_s: float, *, unended: bool = False) -> Iterator[list[str]]:
-    """Lines as they come, with an `unended` last one if asked. Silence raises TimeoutError."""
+def chunks(
+    descriptor: int, patience_s: float, hold_s: float = 0.0
+) -> Generator[list[str], None, list[str]]:
+    """Lines as they come. Silence raises TimeoutError.
+
+    The first are held back for `hold_s`. The end returns those still held, and an unended one.
+    """
     waiting = select.poll()
     waiting.register(descriptor, select.POLLIN)
-    rest = b""
+    rest, release_at = b"", None
+    held: list[str] = []
     while True:
         if not waiting.poll(patience_s * 1000):
             raise TimeoutError
         if not (data := os.read(descriptor, 1 << 16)):
-            yield [rest.decode(errors="replace")] if unended else []
-            return
+            return [*held, rest.decode(errors="replace")]
         *lines, rest = re.split(rb"[\r\n]", rest + data)
         rest = rest if len(rest) < _LONGEST_LINE else b"?"
-        yield [line[:_LONGEST_LINE].decode(errors="replace") for line in lines]
+        held += [line[:_LONGEST_LINE].decode(errors="replace") for line in lines]
+        release_at = release_at or time.monotonic() + hold_s
+        left_s = release_at - time.monotonic()
+        if not (left_s > 0 and len(held) <= _FLOOD and waiting.poll(left_s * 1000)):
+            yield held
+            held = []
 
 
 def latest(
@@ -74,5 +89,5 @@ def latest(
             due_at = time.monotonic() + patience_s
         elif time.monotonic() > due_at:
             raise TimeoutError
-        if len(lines) > 100:  # a flood must not take the job's processor
+        if len(lines) > _FLOOD:  # a flood must not take the job's processor
             time.sleep(0.05)
