@@ -204,3 +204,15 @@ def test_a_baseline_and_markers_on_one_node(cluster, monkeypatch):
     before, after = data["details"]["markers"]
     assert before["end_s"] <= data["started_at_s"] <= after["start_s"]
     assert "\nDynamic " in done.stderr
+
+
+@pytest.mark.parametrize("wall_w", [900, 9])
+def test_other_ranks_gpus_count_only_if_the_nodes_meter_gives_way(cluster, wall_w):
+    cluster.tasks(*({"STANDIN_GPUS": json.dumps([gpu(number)])} for number in range(4)))
+    meter = f"command,update=100ms:sh -c 'while echo {wall_w}; do sleep 0.05; done'"
+    launch("srun", "--ntasks=4", *RUN, "--meter", meter, "sleep", "1")
+    (run,) = find_runs()
+    uuids = {part.details.get("uuid") for part in run.reading.parts} - {None}
+    walls = [part for part in run.reading.parts if part.source == "command"]
+    assert len(uuids) == 4 - 2 * len(walls)  # under load, even a sound meter may have a gap
+    assert wall_w == 900 or not walls

@@ -120,3 +120,47 @@ except KeyError:
 def test_what_is_not_a_communicator_is_refused():
     with pytest.raises(InputError, match="COMM_WORLD"):
         pw.measure("solve", comm="world")
+
+
+def test_a_bad_meter_setting_stops_every_rank_and_hangs_none(mpiexec, monkeypatch):
+    monkeypatch.setenv("PERWATT_METER", "no-such-kind")
+    job = program("""
+import perwatt as pw
+from perwatt.errors import InputError
+try:
+    with pw.measure("solve", comm=comm):
+        sys.exit(9)
+except InputError as error:
+    assert all(comm.allgather("no known kind" in str(error)))
+""")
+    done = launch(*mpiexec, "-n", "2", *job)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.usefixtures("zone")
+def test_a_decorated_generator_is_metered_to_its_end_under_its_own_name(mpiexec):
+    job = program("""
+import perwatt as pw
+@pw.measure(comm=comm)
+def steps():
+    yield
+    if comm.rank: draw(40)
+list(steps())
+""")
+    launch(*mpiexec, "-n", "2", *job)
+    (run,) = find_runs()
+    assert (run.name, run.reading.energy_j) == ("steps", pytest.approx(40))
+
+
+def test_a_region_counts_gpus_that_only_other_ranks_can_see(mpiexec, node):
+    job = program(f"""
+os.environ["STANDIN_GPUS"] = {[json.dumps([gpu(number)]) for number in range(2)]!r}[comm.rank]
+os.environ["PERWATT_METER"] = "command:echo 9"  # which gives way to the GPU inside it
+import perwatt as pw
+with pw.measure("solve", comm=comm, sync=False):
+    time.sleep(0.5)
+""")
+    launch(*mpiexec, "-n", "2", *job)
+    (run,) = find_runs()
+    uuids = [part.details["uuid"] for part in run.reading.parts if "uuid" in part.details]
+    assert uuids == [gpu(0)["uuid"], gpu(1)["uuid"]]

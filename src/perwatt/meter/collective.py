@@ -4,25 +4,25 @@ import atexit
 import functools
 import os
 import time
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self
 
-from perwatt.errors import PerwattError
+from perwatt.errors import InputError, PerwattError
 from perwatt.meter import gpu_union
+from perwatt.meter.decorator import F, decorated, name_of
 from perwatt.meter.gpu_queue import wait_for_gpus
 from perwatt.meter.launchers import rank_patience_s
 from perwatt.meter.ledger import LONG_S
 from perwatt.meter.sampler import Meter, Window, shared_meter
 from perwatt.meter.sensors import survey
+from perwatt.meter.sensors.configured import repeated_on_each_node
+from perwatt.meter.sensors.protocol import Survey
 from perwatt.meter.station import reading_for
 from perwatt.reading import Reading, total
 from perwatt.runtime.mpi import Channel, channel, check_communicator
 from perwatt.store.nodes import combine, lacking, name_ranks, thinned
 from perwatt.store.record import Run
 from perwatt.store.runs import save_runs
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class _Visit(NamedTuple):
@@ -40,7 +40,7 @@ class CollectiveRegion:
 
     def __init__(
         self,
-        name: str,
+        name: str | None,
         comm: Any,
         period_s: float | None,
         store: bool,
@@ -48,7 +48,7 @@ class CollectiveRegion:
         meter: Meter | None,
     ) -> None:
         check_communicator(comm)
-        self.name, self.comm = name, comm
+        self._given_name, self.name, self.comm = name, name or "region", comm
         self.period_s, self.store, self.sync, self.meter = period_s, store, sync, meter
         self._visits: list[_Visit] = []
         self._reading: Reading | None = None
@@ -62,37 +62,33 @@ class CollectiveRegion:
 
     def __call__(self, function: F) -> F:
         """Meter every call. The region is the result's attribute `region`."""
-
-        @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with self:
-                return function(*args, **kwargs)
-
-        call.region = self  # type: ignore[attr-defined]
-        return cast(F, call)
+        self.name = self._given_name or name_of(function)
+        return decorated(function, lambda: self, self)
 
     def __enter__(self) -> Self:
         self._patience_s = rank_patience_s(os.environ)
         link = channel(self.comm)
         host = os.uname().nodename
-        found = (self.meter or _meter_without_settings()).bank.survey
+        own = self.meter or _meter_without_settings()
+        found = own.bank.survey
         if self.sync:
             wait_for_gpus(expected=found.has_gpu)
         everyone = link.comm.allgather((host, gpu_union.uuids(found)))
         hosts = [name for name, _ in everyone]
         here = [rank for rank, name in enumerate(hosts) if name == host]
-        meter, mine = None, {}
+        meter, mine, error = None, {}, None
         if link.rank == here[0]:
-            meter = self.meter or shared_meter()
-            left = set(
-                gpu_union.unseen(meter.bank.survey, [u for r in here for u in everyone[r][1]])
-            )
-            for rank in here:
-                if gpus := sorted(left.intersection(everyone[rank][1])):
-                    mine[rank], left = gpus, left.difference(gpus)
-        handed = {r: gpus for one in link.comm.allgather(mine) for r, gpus in one.items()}
+            try:
+                meter = self.meter or shared_meter()
+                mine = _handing(meter.bank.survey, {rank: everyone[rank][1] for rank in here})
+            except InputError as problem:  # raised on this rank alone, it would hang the rest
+                error = f"On {host}: {problem}"
+        plans = link.comm.allgather((mine, error))
+        if errors := [error for _, error in plans if error]:
+            raise InputError(errors[0])
+        handed = {rank: gpus for one, _ in plans for rank, gpus in one.items()}
         if link.rank in handed:
-            meter = self.meter or _meter_without_settings()
+            meter = _gpu_meter(own, tuple(handed[link.rank]))
         window = meter.open(self.period_s) if meter else None
         link.comm.Barrier()  # no rank starts work before its node is metered
         visit = _Visit(link, hosts, handed, meter, window, found.has_gpu, _cpu_s())
@@ -142,6 +138,9 @@ class CollectiveRegion:
             nodes.append(replace(run, host=host, details={"ranks": ranks}))
         run = combine(nodes)
         reading = run.reading
+        if len(by_host) > 1 and not self.meter:
+            notes = repeated_on_each_node(os.environ)
+            reading = replace(reading, warnings=(*reading.warnings, *notes))
         for host in silent:
             reading = lacking(reading, host, "the rank that metered it did not report")
         if late := set(range(len(visit.hosts))) - used.keys():
@@ -156,16 +155,18 @@ class CollectiveRegion:
         return reading
 
 
-def collective_region(
-    name: str,
-    comm: Any,
-    *,
-    period_s: float | None = None,
-    store: bool = True,
-    sync: bool = True,
-    meter: Meter | None = None,
-) -> CollectiveRegion:
-    return CollectiveRegion(name, comm, period_s, store, sync, meter)
+def _handing(found: Survey, gpus_by_rank: dict[int, list[str]]) -> dict[int, list[str]]:
+    """For each GPU that `found` lacks, the first rank that can see it."""
+    handed: dict[int, list[str]] = {}
+    for uuid in gpu_union.unseen(found, [u for gpus in gpus_by_rank.values() for u in gpus]):
+        first = next(rank for rank, gpus in gpus_by_rank.items() if uuid in gpus)
+        handed.setdefault(first, []).append(uuid)
+    return handed
+
+
+@functools.lru_cache(maxsize=8)
+def _gpu_meter(meter: Meter, gpus: tuple[str, ...]) -> Meter:
+    return Meter(gpu_union.only(meter.bank.survey, gpus))
 
 
 def _own_reading(visit: _Visit, used: dict[int, float | None]) -> Reading | None:

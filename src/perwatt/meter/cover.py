@@ -127,13 +127,14 @@ def _holding(outer: Cover, inner: Cover, others_j: Mapping[str, float], span: Sp
     # Which GPU sits on which module, or draws from which supply, is not known.
     key = "includes_j" if len(outer.members) == 1 else "group_includes_j"
     notes: dict[str, Any] = {key: inside_j, "other_meters_j": others_j}
+    notes = {name: note for name, note in notes.items() if note}
     members = [
         (
             spec,
             replace(
                 part,
                 job_energy_j=part.job_energy_j if spec.kind == "gpu" else part.energy_j * share,
-                details={**part.details, **{name: note for name, note in notes.items() if note}},
+                details={**part.details, "reach": spec.reach.name.lower(), **notes},
             ),
         )
         for spec, part in outer.sensed

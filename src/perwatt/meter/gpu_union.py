@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from perwatt.meter.sensors.protocol import Reach, Survey
+from perwatt.meter.sensors.protocol import Survey
 from perwatt.meter.sensors.visible import VARIABLES
 from perwatt.reading import Reading
-from perwatt.store.nodes import with_gpus
+from perwatt.store.nodes import includes_all_gpus, lacking, with_gpus
 
 _LISTS = [name for name in VARIABLES if not name.endswith("_ORDER")]
 _NO_GPU = ("", "-1", "NoDevFiles")
@@ -33,9 +33,7 @@ def uuids(found: Survey) -> list[str]:
 
 
 def unseen(found: Survey, gpus: Collection[str]) -> list[str]:
-    """Those of `gpus` that no sensor in `found` covers, alone or as part of the whole node."""
-    if any(sensor.spec.reach >= Reach.MODULE for sensor in found.sensors):
-        return []
+    """Those of `gpus` without a sensor of their own in `found`. The node's may yet give way."""
     return sorted(set(gpus) - set(uuids(found)))
 
 
@@ -45,8 +43,13 @@ def only(found: Survey, gpus: Collection[str]) -> Survey:
 
 def joined(node: Reading, by_rank: Mapping[int, Reading], gpus: Collection[str]) -> Reading:
     """The node's reading with those of `gpus` that other ranks metered, and what they warn of."""
+    if includes_all_gpus(node):
+        return node
     others = [(rank, p) for rank, r in by_rank.items() for p in r.parts]
     reading = with_gpus(node, [other for other in others if other[1].details.get("uuid") in gpus])
     warnings = [text for one in (node, *by_rank.values()) for text in one.warnings]
     complete = all(one.complete for one in (node, *by_rank.values()))
-    return replace(reading, warnings=tuple(dict.fromkeys(warnings)), complete=complete)
+    reading = replace(reading, warnings=tuple(dict.fromkeys(warnings)), complete=complete)
+    for uuid in sorted(set(gpus) - {part.details.get("uuid") for part in reading.parts}):
+        reading = lacking(reading, uuid, "the rank that could see it gave no reading")
+    return reading

@@ -204,8 +204,6 @@ class Keeper:
             if guest.result.get("gpus")
         }
         reading = gpu_union.joined(reading, metered, handed)
-        for uuid in sorted(handed - {part.details.get("uuid") for part in reading.parts}):
-            reading = lacking(reading, uuid, "the rank that could see it gave no reading")
         reading = thinned(reading, (brief.rank.size or 1) // len(guests) or 1)
         run = replace(brief.blank, reading=reading, details=station.details(reading))
         statuses = {number: guest.result.get("status") for number, guest in guests.items()}

@@ -1,20 +1,17 @@
 """`pw.measure`: the energy of a block or a function."""
 
 import functools
-import inspect
 import threading
-from collections.abc import Callable
-from typing import Any, Self, TypeVar, cast, overload
+from typing import Any, Self, overload
 
 from perwatt.errors import InputError, PerwattError
 from perwatt.meter.baseline import Baseline, duration_s, take
+from perwatt.meter.decorator import F, decorated, name_of
 from perwatt.meter.gpu_queue import wait_for_gpus
 from perwatt.meter.ledger import Overlap, ledger
 from perwatt.meter.sampler import FINEST_PERIOD_S, Meter, Window, shared_meter
 from perwatt.reading import Reading
 from perwatt.units import parse
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Region:
@@ -70,29 +67,9 @@ class Region:
 
     def __call__(self, function: F) -> F:
         """Meter every call. The region is the result's attribute `region`."""
-        name = self.name or getattr(function, "__qualname__", "region")
+        name = self.name or name_of(function)
 
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with _Visit(self, name):
-                return function(*args, **kwargs)
-
-        async def wait(*args: Any, **kwargs: Any) -> Any:
-            with _Visit(self, name):
-                return await function(*args, **kwargs)
-
-        def iterate(*args: Any, **kwargs: Any) -> Any:
-            with _Visit(self, name):
-                return (yield from function(*args, **kwargs))
-
-        if inspect.isasyncgenfunction(function):
-            raise InputError(f"Cannot decorate {name}: put `with pw.measure(...)` inside it.")
-        wrapper: Any = call
-        if inspect.iscoroutinefunction(function):
-            wrapper = wait
-        elif inspect.isgeneratorfunction(function):
-            wrapper = iterate
-        functools.update_wrapper(wrapper, function).region = self  # type: ignore[attr-defined]
-        return cast(F, wrapper)
+        return decorated(function, functools.partial(_Visit, self, name), self)
 
 
 class _Visit:
@@ -180,11 +157,11 @@ def measure(
             "comm": comm,
         }
         return measure(getattr(name, "__qualname__", None), period=period, **options)(name)
+    label = None if name is None else str(name)
     if comm is None:
-        return Region(None if name is None else str(name), period_s, store, sync, meter, baseline)
+        return Region(label, period_s, store, sync, meter, baseline)
     if baseline is not None:
         raise InputError("A baseline is of one node. Give `baseline` or `comm`, but not both.")
-    from perwatt.meter.collective import collective_region
+    from perwatt.meter.collective import CollectiveRegion
 
-    label = "region" if name is None else str(name)
-    return collective_region(label, comm, period_s=period_s, store=store, sync=sync, meter=meter)
+    return CollectiveRegion(label, comm, period_s, store, sync, meter)

@@ -20,6 +20,7 @@ from scipy.special import stdtrit
 from perwatt.errors import InputError
 from perwatt.meter.accounting import account
 from perwatt.meter.baseline import Baseline, duration_s, take
+from perwatt.meter.decorator import name_of
 from perwatt.meter.gpu_queue import wait_for_gpus
 from perwatt.meter.sampler import FINEST_PERIOD_S, Meter, shared_meter
 from perwatt.meter.sensors import survey
@@ -109,7 +110,7 @@ def measure_repeated(
         result = replace(result, split=baseline.split(result.reading))
     if store:  # as all that the node drew meanwhile, so that totals of stored runs stay true
         details = {"calls": kernel.calls, "one_call": result.to_json()}
-        save(whole.reading(), "region", name or _name(function), details)
+        save(whole.reading(), "region", name or name_of(function), details)
     return result
 
 
@@ -263,10 +264,6 @@ def _per(key: str, value: Any, calls: int) -> Any:
     if isinstance(value, Mapping):
         return {name: joules / calls for name, joules in value.items()}
     return value / calls
-
-
-def _name(function: object) -> str:
-    return getattr(getattr(function, "func", function), "__qualname__", "region")
 
 
 def _check(function: object, precision: object) -> None:

@@ -77,8 +77,15 @@ def combine(runs: Sequence[Run]) -> Run:
     return replace(runs[0], reading=reading, details=details, exit_status=status)
 
 
+def includes_all_gpus(reading: Reading) -> bool:
+    """Whether a node's total comes from a sensor of its modules, of the node, or at the wall."""
+    return any("reach" in part.details for part in reading.parts)
+
+
 def with_gpus(reading: Reading, others: Iterable[tuple[int, Part]]) -> Reading:
     """A node's reading, and the GPUs that only other ranks there could meter, each once."""
+    if includes_all_gpus(reading):
+        return reading
     names = set(reading.covered)
     known = {part.details.get("uuid") for part in reading.parts}
     added = []
@@ -106,8 +113,7 @@ def _once(runs: Sequence[Run]) -> Run:
         for part in run.reading.parts
         if part.details.get("uuid")
     ]
-    whole = any(part.details.get("includes_j") for part in longest.reading.parts)
-    reading = with_gpus(longest.reading, [] if whole else others).without_share()
+    reading = with_gpus(longest.reading, others).without_share()
     starts = [run.reading.started_at or 0.0 for run in runs]
     end = max(start + run.reading.time_s for start, run in zip(starts, runs, strict=True))
     if end - min(starts) > reading.time_s + _SKEW_S:
