@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -10,7 +11,7 @@ from perwatt.reading import Missing, Part, Reading
 from perwatt.report.total import methods
 from perwatt.store.overlap import Claim, Piece, settle
 from perwatt.store.record import Run, SlurmJob
-from perwatt.store.runs import save_runs
+from perwatt.store.runs import find_runs, save_runs
 from perwatt.store.selection import Selection
 from perwatt.store.total import Sum, total
 
@@ -151,7 +152,8 @@ def test_a_job_both_imported_and_metered_counts_once(zoned):
     assert total().sum.energy_j == pytest.approx(51_000)
     run(1, 99, {"gpu-0:A": 600}, job="28")  # which Slurm's plugin cannot have seen
     assert total().sum.energy_j == pytest.approx(98 * 700 + 1000)
-    assert "Slurm" not in methods(total())
+    assert "measured by Slurm" not in methods(total())
+    assert "For 1 job, Slurm recorded less than was metered" in methods(total())
 
 
 @settings(max_examples=100)
@@ -181,3 +183,59 @@ def test_repeats_of_a_kernel_are_one_span():
     run(0, 10, {"cpu": 10}, "region", facts={"calls": 99, "one_call": {}})
     run(2, 3, {"cpu": 10}, "region")
     assert total().scaled() == pytest.approx((100, 90, 110))
+
+
+@pytest.mark.parametrize("gpu", ["gpu-0", "gpu-0-of-rank-1"])
+def test_a_gpu_in_a_mean_without_its_uuid_is_still_inside_the_run(gpu):
+    """As for `perwatt run -- perwatt bench`, and for short regions over a communicator."""
+    run(1, 2, {"package-0": 100, gpu: 300}, "bench", facts={"repeats": 5})
+    run(0, 10, {"package-0": 100, "gpu-0:A": 300})
+    assert total().sum.energy_j == 4000
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        {"package-0": 100, "amd-gpu-0:A": 300},
+        {"package-0": 100, "switch": 300},
+        {"psys": 400},
+    ],
+)
+def test_only_a_whole_node_hides_a_neighbours_gpu(first):
+    run(0, 10, first)
+    run(2, 4, {"package-0": 100, "gpu-1:B": 500})
+    assert total().sum.energy_j == 5000
+
+
+def test_the_paragraph_names_the_true_source():
+    run(0, 10, {"package-0": 100})
+    reading = find_runs()[0].reading
+    short = replace(reading.parts[0], origin="estimated")
+    passed_on = replace(
+        reading.parts[0], source="monitor", details={"monitor": "", "sensor": "acpi"}
+    )
+    for host, part in ("n2", short), ("n3", passed_on):
+        save_runs([Run(replace(reading, parts=(part,)), "run", "a", host)])
+    text = methods(total())
+    assert "33.3% was measured by the node's ACPI" in text
+    assert "33.3% was estimated from sensors" in text
+    assert "power model" not in text
+
+
+def test_short_regions_by_turns_do_not_pass_for_an_exact_total():
+    for start in 0, 1:  # ten calls of 1 s each, so 2,000 J if neither is inside the other
+        run(start, start + 10, {"package-0": 100}, "region", facts={"calls": 10})
+    assert total().sum.high_j >= 2000
+    assert "may be too low" in methods(total())
+
+
+def test_a_run_without_parts_is_not_zero():
+    run(0, 10, {})
+    assert runs_total().exit_code == 2
+    run(20, 30, {"package-0": 100})
+    assert (total().sum.energy_j, total().counts["incomplete"]) == (1000, 1)
+
+
+def test_stray_bytes_in_a_run_do_not_stop_the_total():
+    run(0, 10, {"package-0": 100}, facts={"argument": "\udcff"}, warnings=("\udcff",))
+    assert total().sum.energy_j == 1000

@@ -27,6 +27,7 @@ _SOURCES = {
     "pm_counters": "Cray's pm_counters",
     "ipmi": "the management controller (IPMI DCMI)",
     "redfish": "the management controller (Redfish)",
+    "monitor": "the sensors of a perwatt monitor",
     "slurm": "Slurm's energy accounting",
 }
 _MISSING = {"rest of node": "the rest of the node (such as fans, disks and supply loss)"}
@@ -63,15 +64,16 @@ def total_warnings(total: Total) -> list[str]:
     doubts = {
         "incomplete": "are incomplete, so the total is too low",
         "shared": "shared their hardware, and may hold other jobs' energy",
-        "scattered": "are sums of short calls that may or may not overlap others, which widens "
-        "the interval",
+        "scattered": "are sums of short calls that may or may not overlap others, so that the "
+        "total may be anywhere in its interval",
         "unplaced": "lack a time zone or a node list, so only their job ids show overlaps with "
         "metered runs",
         "outweighed": "Slurm recorded as less than was metered in them, and that are left out",
     }
     remedies = {
         "scattered": " Meter the whole program with 'perwatt run'.",
-        "outweighed": " Slurm's plugin may miss the GPUs.",
+        "outweighed": " Slurm's plugin may miss the GPUs. What was not metered in those jobs is "
+        "not in the total.",
     }
     return [
         f"Runs that {text}: {count:,}.{remedies.get(mark, '')}"
@@ -103,6 +105,11 @@ def _method(total: Total) -> Iterator[str]:
     ]
     if whole.modelled_j:
         shares.append(f"{_percent(whole.modelled_j, total)} was estimated from a power model")
+    if whole.extrapolated_j:
+        shares.append(
+            f"{_percent(whole.extrapolated_j, total)} was estimated from sensors over spans too "
+            "short for them to measure"
+        )
     if whole.divided_j:
         shares.append(
             f"{_percent(whole.divided_j, total)} was estimated in dividing runs that overlapped"
@@ -118,7 +125,18 @@ def _method(total: Total) -> Iterator[str]:
             "The bounds on Slurm's figures are assumed, as its accounts do not name the sensor, "
             "and jobs for which it recorded no energy are not included."
         )
-    if counts["inside"] or counts["cut"]:
+    if counts["outweighed"]:
+        yield (
+            f"For {_count(counts['outweighed'], 'job')}, Slurm recorded less than was metered, so "
+            "the metered runs count instead, without any nodes and times that they left out."
+        )
+    if counts["scattered"]:
+        yield (
+            f"The times of the short calls in {_count(counts['scattered'], 'run')} are unknown. "
+            "They were taken to run back to back, and what then overlapped was counted once, so "
+            "the figure may be too low or too high. The range allows for both."
+        )
+    elif counts["inside"] or counts["cut"]:
         yield "Energy that several runs recorded on the same hardware was counted once."
     if whole.divided_j:
         yield (

@@ -2,11 +2,12 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 from perwatt.store.hostlist import expand
-from perwatt.store.overlap import Claim, Piece, hardware_of
+from perwatt.store.overlap import Claim, Piece, hardware_in
 from perwatt.store.selection import IMPORTED, Row, Selection, damaged, rows
 
 UNZONED = "unzoned "  # before a host's name, so that wall-clock times meet only their like
@@ -45,10 +46,10 @@ def _record(row: Row) -> Record:
     zoned, claims = reading["started_at_s"] is not None, list(_claims(row))
     marks = {
         "imported": imported,
-        "incomplete": not reading["complete"],
+        "incomplete": not (reading["complete"] and claims),
         "failed": row.exit_status or (imported and row.details.get("state") not in _ENDED_WELL),
-        "shared": any(part["shared"] for part in reading["parts"]),
-        "unplaced": any(" " in claim.host for claim in claims),
+        "shared": True in [part["shared"] for part in reading["parts"]],
+        "unplaced": True in [" " in claim.host for claim in claims],
     }
     return Record(
         row.id,
@@ -57,8 +58,8 @@ def _record(row: Row) -> Record:
         row.details.get("cluster") if imported else None,
         zoned,
         claims,
-        tuple(missing["name"].partition(" on ")[0] for missing in reading["not_covered"]),
-        tuple(mark for mark, applies in marks.items() if applies),
+        tuple([missing["name"].partition(" on ")[0] for missing in reading["not_covered"]]),
+        tuple(compress(marks, marks.values())),
     )
 
 
@@ -67,21 +68,13 @@ def _claims(row: Row) -> Iterator[Claim]:
     times = facts.get("repeats", 1) if row.kind == "bench" else 1  # which is stored as their mean
     by_host = defaultdict(list)
     for part in row.reading["parts"]:
-        by_host[_host_of(part) or row.host].append(
-            Piece(
-                hardware_of(part["name"], part["details"].get("uuid")),
-                part["source"],
-                part["origin"] == "measured",
-                part["energy_j"] * times,
-                part["low_j"] * times,
-                part["high_j"] * times,
-            )
-        )
+        by_host[_host_of(part) or row.host].append(part)
     # `measure_repeated` stores one whole span, and the figures for one call beside it.
     scattered = row.kind == "region" and facts.get("calls", 1) > 1 and "one_call" not in facts
     own_times = {node["host"]: node for node in node_entries(facts)}
     prefix = UNZONED * (row.reading["started_at_s"] is None)
-    for host, pieces in by_host.items():
+    for host, parts in by_host.items():
+        pieces = _pieces(parts, times)
         span = own_times.get(host, row.reading)
         start_s = span["started_at_s"] or row.start_s or 0.0
         end_s = start_s + span["time_s"] * times + facts.get("suspended_s", 0)
@@ -89,6 +82,21 @@ def _claims(row: Row) -> Iterator[Claim]:
         names = [prefix + _short(node) for node in nodes] or [f"run {row.id} {host}"]
         for name in names:
             yield Claim(row.id, name, start_s, end_s, pieces, 1 / len(names), scattered)
+
+
+def _pieces(parts: Sequence[Mapping[str, Any]], times: int) -> list[Piece]:
+    names = hardware_in(tuple([(part["name"], part["details"].get("uuid")) for part in parts]))
+    return [
+        Piece(
+            hardware,
+            part["details"].get("sensor") or part["source"],  # the one behind a monitor
+            part["origin"] == "measured",
+            part["energy_j"] * times,
+            part["low_j"] * times,
+            part["high_j"] * times,
+        )
+        for hardware, part in zip(names, parts, strict=True)
+    ]
 
 
 def node_entries(details: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -102,7 +110,7 @@ def node_entries(details: Mapping[str, Any]) -> list[dict[str, Any]]:
 def _host_of(part: Mapping[str, Any]) -> str | None:
     """A part from another node's monitor is named after that node, as "NODE/part"."""
     host: str | None = part["details"].get("host")
-    if "monitor" in part["details"]:
+    if part["source"] == "monitor":
         return part["name"].removeprefix(f"{host}/").rpartition("/")[0] or host
     return host
 

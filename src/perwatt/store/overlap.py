@@ -21,7 +21,7 @@ _SLACK_S = 0.01  # between two runs' stamps of one moment
 class Piece(NamedTuple):
     """One part of a reading."""
 
-    hardware: str  # from `hardware_of`
+    hardware: str  # from `hardware_in`
     source: str
     measured: bool
     energy_j: float
@@ -44,21 +44,42 @@ class Claim:
     doubtful: bool = False  # `covered` rests on the times of scattered calls
 
 
-@functools.cache
 def hardware_of(part: str, uuid: str | None) -> str:
     """A part's name, freed of its host. Any that may include others stands for the whole node."""
     name = part.rpartition("/")[2]
-    if re.fullmatch(r"gpu-\d+(-of-rank-\d+)?", name):
-        return f"gpu {uuid or name}"  # each job may see its own GPU as number 0
+    if re.fullmatch(r"(amd-)?gpu-\d+(-of-rank-\d+)?", name):
+        return f"gpu {name} {uuid or ''}"
     if _SOCKET.fullmatch(name):
         return name
-    return "cpu" if re.fullmatch(r"cpu(-[\d+]+)?", name) else WHOLE
+    return "cpu" if re.fullmatch(r"cpu(-[\d+]+)?|psys", name) else WHOLE
 
 
+@functools.lru_cache(maxsize=4096)
+def hardware_in(parts: tuple[tuple[str, str | None], ...]) -> tuple[str, ...]:
+    """The hardware of one reading's parts on one host, from their names and UUIDs.
+
+    They never overlap, so one beside the processors, such as a switch, is not the whole node.
+    """
+    found = [hardware_of(*part) for part in parts]
+    if not any(name == "cpu" or _SOCKET.fullmatch(name) for name in found):
+        return tuple(found)
+    return tuple(
+        f"other {part.rpartition('/')[2]}" if name == WHOLE else name
+        for name, (part, _) in zip(found, parts, strict=True)
+    )
+
+
+@functools.lru_cache(maxsize=4096)
 def _meet(one: str, other: str) -> bool:
     if one == other or WHOLE in (one, other):
         return True
-    return "cpu" in (one, other) and not one.startswith("gpu") and not other.startswith("gpu")
+    if one.startswith("gpu ") and other.startswith("gpu "):
+        name, _, uuid = one[4:].partition(" ")
+        other_name, _, other_uuid = other[4:].partition(" ")
+        if uuid and other_uuid:  # each job may see its own GPU as number 0
+            return uuid == other_uuid
+        return name == other_name or "-of-rank-" in name + other_name  # a mean keeps no UUID
+    return "cpu" in (one, other) and bool(_SOCKET.fullmatch(one) or _SOCKET.fullmatch(other))
 
 
 class _Cover:
@@ -128,8 +149,8 @@ def _overlapping(claims: Sequence[Claim]) -> Iterator[list[Claim]]:
 
 def _precedence(claim: Claim) -> tuple[bool, bool, int, float, int]:
     """Readings with known times first, then those of whole nodes, measured ones and long ones."""
-    whole = any(piece.hardware == WHOLE and piece.measured for piece in claim.pieces)
-    estimates = sum(not piece.measured for piece in claim.pieces)
+    measured = [piece.hardware for piece in claim.pieces if piece.measured]
+    whole, estimates = WHOLE in measured, len(claim.pieces) - len(measured)
     return claim.scattered, not whole, estimates, claim.start_s - claim.end_s, claim.run_id
 
 
@@ -137,14 +158,17 @@ def _settle(group: list[Claim]) -> None:
     names = {piece.hardware for claim in group for piece in claim.pieces}
     covers = {name: _Cover() for name in names}
     rivals = {name: {other for other in names if _meet(name, other)} for name in names}
-    timed = _Cover()
+    timed, any_scattered = _Cover(), any(claim.scattered for claim in group)
     for claim in sorted(group, key=_precedence):
         span = claim.start_s, claim.end_s
         claim.covered = [covers[piece.hardware].share_of(*span) for piece in claim.pieces]
         if not claim.scattered:
-            timed.add(*span)
+            if any_scattered:
+                timed.add(*span)
         elif any(claim.covered):
             claim.doubtful = timed.share_of(*span) < 1
+        if min(claim.covered, default=1) == 1:
+            continue
         counted = (p for p, share in zip(claim.pieces, claim.covered, strict=True) if share < 1)
         for name in {name for piece in counted for name in rivals[piece.hardware]}:
             covers[name].add(*span)

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 from perwatt.errors import InputError
 from perwatt.runtime.places import home
 from perwatt.store.database import FILE_NAME, StoreError, connect
-from perwatt.store.runs import find_runs
+from perwatt.store.runs import catch_up
 
 IMPORTED = "slurm"  # the kind of a run that came from Slurm's accounting
 
@@ -110,14 +110,22 @@ def moment(text: str | None, timezone: str | None, *, end: bool = False) -> date
 
 def rows(selection: Selection) -> Iterator[Row]:
     """The selected runs, in the order in which they were stored."""
+    from pydantic_core import from_json
+
+    def parsed(text: str) -> Any:
+        try:
+            return from_json(text)  # in a third of the time
+        except ValueError:  # such as for the stray bytes of an argument
+            return json.loads(text)
+
     for run_id, kind, name, host, status, job, details, reading in _stored(selection.kinds):
         if not selection.has_name(name):
             continue
         try:
-            facts = json.loads(details)
+            facts = parsed(details)
             if not selection.has_job(job, facts.get("raw_job_id")):
                 continue
-            row = Row(run_id, kind, name, host, status, job, facts, json.loads(reading))
+            row = Row(run_id, kind, name, host, status, job, facts, parsed(reading))
             zoned = row.reading["started_at_s"] is not None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise damaged(run_id) from error
@@ -126,7 +134,7 @@ def rows(selection: Selection) -> Iterator[Row]:
 
 
 def _stored(kinds: Sequence[str]) -> Iterator[Any]:
-    find_runs(limit=0)  # which first stores what the nodes of killed launches have left
+    catch_up()
     kinds = [kind.encode(errors="backslashreplace").decode() for kind in kinds]
     query = _QUERY.format(f"kind IN ({', '.join('?' * len(kinds))})" if kinds else "1")
     last = 0

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
 from perwatt.errors import InputError
@@ -28,19 +29,21 @@ class Sum:
     overlap_j: float = 0.0  # left out, because another run holds it
     measured_by: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     modelled_j: float = 0.0
+    extrapolated_j: float = 0.0  # from a sensor, over a span too short for it to measure
     divided_j: float = 0.0  # estimated in cutting a measured run at its mean power
 
     @property
     def estimated_j(self) -> float:
-        return self.modelled_j + self.divided_j
+        return self.modelled_j + self.extrapolated_j + self.divided_j
 
     def add(self, claim: Claim) -> tuple[bool, bool]:
         """Enter a settled claim, and tell whether any of it counts and whether any does not."""
         counts = cut = False
-        for at, piece in enumerate(claim.pieces):
-            gone = claim.covered[at] if claim.covered else 0.0
+        for piece, gone in zip(claim.pieces, claim.covered or repeat(0.0), strict=False):
             whole_j, kept = piece.energy_j * claim.fraction, 1 - gone
-            least, most = max(0.0, 1 - SWING * gone), min(1.0, SWING * kept)
+            least = most = kept
+            if 0 < gone < 1:
+                least, most = max(0.0, 1 - SWING * gone), min(1.0, SWING * kept)
             self.energy_j += whole_j * kept
             self.overlap_j += whole_j * gone
             self.low_j += piece.low_j * claim.fraction * (0.0 if claim.doubtful else least)
@@ -49,8 +52,10 @@ class Sum:
                 self.divided_j += whole_j * (kept - least)
                 if least:
                     self.measured_by[piece.source] += whole_j * least
-            else:
+            elif piece.source == "model":
                 self.modelled_j += whole_j * kept
+            else:
+                self.extrapolated_j += whole_j * kept
             counts, cut = counts or kept > 0, cut or gone > 0
         return counts, cut
 
@@ -149,6 +154,8 @@ def total(
     records = read_records(selection)
     if not records:
         raise InputError("No stored run is selected. 'perwatt runs' lists them.")
+    if not any(record.claims for record in records):
+        raise InputError("The selected runs hold no energy. 'perwatt runs show ID' says why.")
     repeated, outweighed = _told_twice(records)
     kept = [record for record in records if record.id not in repeated]
     settle(claim for record in kept for claim in record.claims)
@@ -159,16 +166,18 @@ def total(
     missing: Counter[tuple[str, ...]] = Counter()
     whole.overlap_j = _plain(r for r in records if r.id in repeated)
     for record in kept:
-        outcomes = [whole.add(claim) for claim in record.claims]
-        cut = any(cut for _, cut in outcomes)
-        if cut and not any(counts for counts, _ in outcomes):
+        adds = cut = doubtful = False
+        for claim in record.claims:
+            some, lost = whole.add(claim)
+            adds, cut, doubtful = adds or some, cut or lost, doubtful or claim.doubtful
+        if cut and not adds:
             counts["inside"] += 1
         else:
             for mark in ("counted", *record.marks, *["cut"] * cut):
                 counts[mark] += 1
             missing[record.missing] += 1
-            hosts.update(claim.host.removeprefix(UNZONED) for claim in record.claims)
-        counts["scattered"] += any(claim.doubtful for claim in record.claims)
+            hosts.update([claim.host.removeprefix(UNZONED) for claim in record.claims])
+        counts["scattered"] += doubtful
     not_covered: Counter[str] = Counter()
     for names, count in missing.items():
         not_covered.update(dict.fromkeys(names, count))
