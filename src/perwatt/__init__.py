@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from perwatt.facility.study import simulate as simulate
     from perwatt.machine.description import Machine as Machine
     from perwatt.machine.load import load_machine as load_machine
+    from perwatt.meter.green500.rating import green500 as green500
+    from perwatt.meter.logs.analysis import trace as trace
     from perwatt.meter.region import measure as measure
     from perwatt.meter.repeated import measure_repeated as measure_repeated
     from perwatt.reading import Reading as Reading
@@ -38,6 +40,8 @@ _HOMES = {
     "load_machine": "machine.load",
     "measure": "meter.region",
     "measure_repeated": "meter.repeated",
+    "trace": "meter.logs.analysis",
+    "green500": "meter.green500.rating",
     "Reading": "reading",
     "bench": "studies.bench",
     "Work": "work",

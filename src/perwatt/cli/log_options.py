@@ -1,13 +1,9 @@
 """What `trace` and `green500` share: the options that describe meter logs."""
 
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import click
-
-from perwatt.errors import InputError
-from perwatt.report.output import STDOUT
 
 _OPTIONS = [
     click.option("--unit", metavar="UNIT", help="W, kW, J, Wh or kWh, where the log names none."),
@@ -43,11 +39,3 @@ def log_options(function: Callable[..., Any]) -> Callable[..., Any]:
     for option in reversed(_OPTIONS):
         function = option(function)
     return function
-
-
-def protect(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
-    """A meter's log may be the only copy."""
-    read = {os.path.realpath(each) for each in inputs if each}
-    for target in outputs:
-        if target and target != STDOUT and os.path.realpath(target) in read:
-            raise InputError(f"The output would overwrite the input {target}. Name another file.")

@@ -1,10 +1,12 @@
 """Options that several commands share."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
+from perwatt.errors import InputError
 from perwatt.report.output import STDOUT
 
 
@@ -36,6 +38,14 @@ class OutputFile(click.Path):
             if first != param.opts[0]:
                 self.fail(f"{first} names the same output. Give each its own.", param, ctx)
         return target
+
+
+def protect(inputs: Iterable[object], outputs: Iterable[str | None]) -> None:
+    """Refuse an output that is also an input, which may be the only copy of a log."""
+    read = {os.path.realpath(each) for each in inputs if isinstance(each, str | Path)}
+    for target in outputs:
+        if target and target != STDOUT and os.path.realpath(target) in read:
+            raise InputError(f"The output would overwrite the input {target}. Name another file.")
 
 
 json_option = click.option(

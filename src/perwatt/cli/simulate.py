@@ -8,7 +8,7 @@ from typing import Any, get_origin
 
 import click
 
-from perwatt.cli.options import OutputFile, html_option, json_option
+from perwatt.cli.options import OutputFile, html_option, json_option, protect
 from perwatt.errors import InputError
 from perwatt.facility.options import Options, checked, spelt
 from perwatt.report.output import STDOUT, write_json, write_text
@@ -76,22 +76,13 @@ def command(ctx: click.Context, /, log: str | None, scenario: str | None, **type
     if (outputs["schedule"] or "").lower().endswith((".xlsx", ".xls", ".json", ".feather")):
         raise InputError("--schedule writes .csv, .csv.gz or .parquet. Name one of those.")
     inputs = [log, scenario, options.machine, *options.cap, options.load, options.job_power]
-    _protect([*inputs, options.weather, options.calibrate], outputs)
+    protect([*inputs, options.weather, options.calibrate], outputs.values())
     raise SystemExit(_simulate(log, options, outputs))
 
 
 def _unused(stem: str) -> str:
     names = (f"{stem}{f'-{k}' * (k > 1)}.toml" for k in range(1, 1_000_000))
     return OutputFile().convert(next(n for n in names if not os.path.lexists(n)), None, None)
-
-
-def _protect(inputs: list[Any], outputs: dict[str, str | None]) -> None:
-    read = {os.path.realpath(each) for each in inputs if isinstance(each, str | Path)}
-    for key, target in outputs.items():
-        if target and target != STDOUT and os.path.realpath(target) in read:
-            raise InputError(
-                f"--{spelt(key)} would overwrite the input {target}. Name another file."
-            )
 
 
 def _simulate(log: str | None, options: Options, outputs: dict[str, str | None]) -> int:

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from perwatt.cli.log_options import log_options, protect
-from perwatt.cli.options import OutputFile, html_option, json_option
+from perwatt.cli.log_options import log_options
+from perwatt.cli.options import OutputFile, html_option, json_option, protect
 from perwatt.report.output import STDOUT, write_json, write_text
 from perwatt.report.terminal import console
 
