@@ -7,8 +7,11 @@ from click.testing import CliRunner
 
 from perwatt.cli import main
 from perwatt.facility.logs import read_log
+from perwatt.report.total import methods
 from perwatt.store.hostlist import expand
 from perwatt.store.runs import find_runs
+from perwatt.store.total import total
+from perwatt.studies.slurm_energy import import_jobs
 
 T = 1_700_000_000  # 2023-11-14 22:13:20 UTC
 HEADER = (
@@ -135,3 +138,17 @@ def test_host_lists():
     assert expand("n[08-10,3],gpu1") == ("n08", "n09", "n10", "n3", "gpu1")
     assert expand("r[1-2]n[1,4]-ib") == ("r1n1-ib", "r1n4-ib", "r2n1-ib", "r2n4-ib")
     assert expand("n[1-") == expand("n[1-3],m+") == expand("None assigned") == expand("") == ()
+
+
+def test_an_impossible_energy_is_left_out(tmp_path):
+    rows = [(2, 3_600_000), (1, 281_474_976_000), (1, 55), (100, 1_000_000_000)]
+    lines = [
+        f"{job}|{1_700_000_000 + 3600 * job}|3600|{nodes}|{joules}"
+        for job, (nodes, joules) in enumerate(rows, 1)
+    ]
+    dump = tmp_path / "dump"
+    dump.write_text("\n".join(["JobID|Start|ElapsedRaw|NNodes|ConsumedEnergyRaw", *lines]))
+    done = import_jobs(dump)
+    assert (done.energy_j, done.left_out) == (1_003_600_000, {"impossible energy": 2})
+    assert "50 kW" in done.warnings[0]
+    assert "may have gone unseen" in methods(total())

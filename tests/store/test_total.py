@@ -1,10 +1,15 @@
 import json
+import shlex
+import sys
 from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from standins.cluster import cluster as cluster
+from standins.cluster import draw
+from standins.command import run_json
 
 from perwatt.cli import main
 from perwatt.reading import Missing, Part, Reading
@@ -174,8 +179,8 @@ def test_steady_hardware_gives_its_power_times_the_union_of_the_spans(spans):
 
 
 def test_two_clusters_may_have_nodes_of_one_name():
-    for cluster in "ab":
-        run(0, 10, {"nodes": 100}, "slurm", "n1", job="1", facts={"cluster": cluster})
+    for site in "ab":
+        run(0, 10, {"nodes": 100}, "slurm", "n1", job="1", facts={"cluster": site})
     assert (total().sum.energy_j, total().hosts) == (2000, 2)
 
 
@@ -239,3 +244,12 @@ def test_a_run_without_parts_is_not_zero():
 def test_stray_bytes_in_a_run_do_not_stop_the_total():
     run(0, 10, {"package-0": 100}, facts={"argument": "\udcff"}, warnings=("\udcff",))
     assert total().sum.energy_j == 1000
+
+
+def test_repeats_of_a_launch_hold_the_regions_of_its_ranks(cluster):
+    region = f"import os, perwatt\nwith perwatt.measure('part'): os.system({draw(5)!r})"
+    script = f"{draw(10)}; {shlex.join([sys.executable, '-c', region])}"
+    run_json("--repeat", "2", "srun", "--ntasks=2", "sh", "-c", script)
+    whole = total()
+    assert (whole.sum.energy_j, whole.hosts) == (pytest.approx(2 * 2 * 15), 2)
+    assert (whole.runs, whole.counts["inside"]) == (6, 4)

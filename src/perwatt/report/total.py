@@ -123,7 +123,7 @@ def _method(total: Total) -> Iterator[str]:
     if counts["imported"]:
         yield (
             "The bounds on Slurm's figures are assumed, as its accounts do not name the sensor, "
-            "and jobs for which it recorded no energy are not included."
+            "and jobs for which it recorded no energy, or an impossible one, are not included."
         )
     if counts["outweighed"]:
         yield (
@@ -138,6 +138,11 @@ def _method(total: Total) -> Iterator[str]:
         )
     elif counts["inside"] or counts["cut"]:
         yield "Energy that several runs recorded on the same hardware was counted once."
+    if counts["unplaced"]:
+        yield (
+            "For want of a time zone or a node list, overlaps with "
+            f"{_count(counts['unplaced'], 'run')} may have gone unseen and counted twice."
+        )
     if whole.divided_j:
         yield (
             "Runs that overlapped in part were divided at their mean power, with bounds that allow "

@@ -23,6 +23,10 @@ GAIN = 0.10
 POLL_S = 30.0
 
 NO_ENERGY, KNOWN, UNSELECTED = "no energy recorded", "already imported", "not selected"
+IMPOSSIBLE = "impossible energy"
+
+_NODE_W = 1.0, 50e3  # far below and far above what any node draws
+_MOST_NODES = 10_000  # assumed where the dump does not say
 
 _PATIENCE_S = 600
 _BATCH = 2000  # runs for each transaction, so that other runs are not locked out for long
@@ -85,6 +89,8 @@ def import_jobs(
             left_out[UNSELECTED] += 1
         elif job.energy_j is None:
             left_out[NO_ENERGY] += 1
+        elif not _possible(job):
+            left_out[IMPOSSIBLE] += 1
         else:
             measured.append(job)
     fresh = _unknown(measured)
@@ -135,6 +141,14 @@ def _ask_sacct(selection: Selection, user: str | None) -> Accounts:
             said = " ".join(done.stderr.decode(errors="replace").split())[-500:]
             raise InputError(f"sacct failed with status {done.returncode}: {said!r}. {remedy}")
         return read_accounts(dump.name, name="sacct's output")
+
+
+def _possible(job: Attempt) -> bool:
+    """A counter that wrapped or was reset can leave any number in the accounts."""
+    nodes = job.nodes or len(expand(job.node_list or ""))
+    least_j = _NODE_W[0] * (nodes or 1) * (job.run_s - 2 * POLL_S)
+    most_j = _NODE_W[1] * (nodes or _MOST_NODES) * (job.end_s - job.start_s + 2 * POLL_S)
+    return least_j <= (job.energy_j or 0.0) <= most_j
 
 
 def _sharing(attempts: Sequence[Attempt]) -> set[Attempt]:
@@ -233,6 +247,11 @@ def _warnings(
         yield (
             f"Jobs for which Slurm recorded no energy, and that no total includes: {unmeasured:,}. "
             "'scontrol show config' shows whether the site has an AcctGatherEnergyType."
+        )
+    if impossible := left_out[IMPOSSIBLE]:
+        yield (
+            f"Jobs recorded at under {_NODE_W[0]:g} W or over {_NODE_W[1] / 1e3:g} kW a node, and "
+            f"that no total includes: {impossible:,}. Ask the site to check Slurm's energy plugin."
         )
     if sharers:
         yield (
