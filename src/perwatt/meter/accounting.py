@@ -28,11 +28,12 @@ def account(
     cover = outermost(inner, outer, bank.survey.unused, span) if outer else inner
     beside = [a for a in appraisals if a.spec.reach == Reach.BESIDE]
     lost = [Missing(a.spec.name, a.fault) for a in beside if a.part is None]
+    left_out = [Missing(u.name, u.reason) for u in bank.survey.unused if u.reach == Reach.BESIDE]
     asked = [u.remedy for u in bank.survey.unused if u.kind == "platform" and u.source != "rapl"]
     return Reading(
         time_s=span.time_s,
         parts=(*(part for _, part in cover.members), *(a.part for a in beside if a.part)),
-        not_covered=(*lost, *cover.not_covered),
+        not_covered=(*left_out, *lost, *cover.not_covered),
         warnings=(
             *bank.survey.warnings,
             *cover.warnings,
@@ -40,9 +41,17 @@ def account(
             *(text for a in beside for text in a.warnings),
         ),
         remedies=tuple(dict.fromkeys(filter(None, [*asked, *cover.remedies]))),
-        complete=cover.complete and not lost and all(a.complete for a in beside),
+        complete=cover.complete and not (left_out or lost) and all(a.complete for a in beside),
         started_at=started_at,
     )
+
+
+def every_part(bank: Bank, span: Span) -> list[Part]:
+    """Each part that some reading might count, although they overlap. None has a gap."""
+    appraisals = appraise(bank, span)
+    inner = _innermost(bank, [a for a in appraisals if a.spec.reach == Reach.PART], span, ())
+    estimates = [part for spec, part in inner.members if spec is None]
+    return [*estimates, *(a.part for a in appraisals if a.part and a.complete)]
 
 
 def appraise(bank: Bank, span: Span, points: Sequence[Snapshot] = ()) -> list[Appraisal]:

@@ -10,6 +10,7 @@ from perwatt.reading import Part, Trace
 from perwatt.units import show
 
 _FEW_UPDATES = 5
+_NEARLY_ALL = 1 - 1e-9
 _FROZEN_S = 5.0  # a counter that stands still for longer has stopped
 _NOTABLE_GAP = 0.01  # of the span
 _DISAGREEMENT = 0.1  # between counter and integrated power, beyond what sampling explains
@@ -30,7 +31,8 @@ class Appraisal:
         if tally.still_s > _FROZEN_S + spec.update_s:
             self._counter_blind_s = max(tally.counter_blind_s, min(tally.still_s, span.time_s))
         self._has_counter = tally.counted_j > 0 and self._counter_blind_s < span.time_s
-        self._has_power = tally.integrated_j > 0
+        answered = tally.power_blind_s < span.time_s * (1 - _NOTABLE_GAP)
+        self._has_power = tally.integrated_j > 0 or (spec.may_be_off and answered)
         self._details: dict[str, Any] = dict(spec.details)
         if self._has_power:
             read = tally.counter_blind_s < span.time_s * (1 - _NOTABLE_GAP)
@@ -216,7 +218,7 @@ class Appraisal:
                 if by_power
                 else (tally.counted_j, tally.counter_blind_s)
             )
-            seen = energy_j > 0 and blind_s < step.time_s
+            seen = (energy_j > 0 or self.spec.may_be_off) and blind_s < step.time_s * _NEARLY_ALL
             watts.append(energy_j / (step.time_s - blind_s) if seen else None)
         return Trace(tuple(end for end, _ in pieces), tuple(watts))
 

@@ -84,7 +84,9 @@ def _covers(peers: Sequence[Appraisal], unused: Sequence[Unused]) -> tuple[list[
         for member, fault in failed:
             others = ", so the rest of its group is not counted either" * (len(team) > 1)
             faults.append(f"{member} gave no reading: {fault}{others}.")
-        if not failed:
+        if not (failed or any(one.part and one.part.energy_j for one in team)):
+            faults.append(f"No power was read from the {name}, so they are not counted.")
+        elif not failed:
             covers.append(
                 Cover(
                     [(one.spec, one.part) for one in team if one.part],

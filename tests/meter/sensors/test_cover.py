@@ -10,6 +10,7 @@ from standins.node import energies, every, gpu
 from perwatt.meter.sampler import replay
 from perwatt.meter.sensors.protocol import Reach, Spec
 from perwatt.meter.sensors.replay import Replay
+from perwatt.store.nodes import with_gpus
 
 
 def meter(name, watts, reach=Reach.NODE, update_s=1.0, reads=None, **more):
@@ -100,3 +101,30 @@ def test_no_mix_of_meters_and_faults_counts_anything_twice(outer, seconds):
     reading = replay([package, *meters], range(seconds + 1))
     assert len(reading.parts) == 1
     assert reading.low_j <= 100 * seconds <= reading.high_j
+
+
+def test_a_spare_supply_and_a_switch_that_is_off_read_0_w(server):
+    meters = [meter(name, w, Reach.WALL, team="supplies") for name, w in (("a", 480), ("b", 0))]
+    reading = server.play(every(0.5, 10), also=[*meters, meter("switch", 0, Reach.BESIDE)])
+    assert energies(reading) == pytest.approx({"a": 4800, "b": 0, "switch": 0})
+    assert (reading.origin, reading.complete, reading.warnings) == ("measured", True, ())
+    assert set(reading.part("b").trace.power_w) == {0}
+
+
+@pytest.mark.parametrize(("watts", "reads"), [(0, None), (240, 0)])
+def test_supplies_that_all_read_0_w_or_nothing_are_no_measurement(node, watts, reads):
+    meters = [meter(name, watts, Reach.WALL, reads=reads, team="supplies") for name in "ab"]
+    reading = node.play(every(0.5, 10), also=meters)
+    assert (reading.covered, reading.origin) == ({"cpu"}, "estimated")
+
+
+def test_extra_hardware_whose_meter_never_starts_is_missing_from_the_total(server):
+    reading = server.play(every(0.5, 2), meters=["command,covers=extra,name=switch:false"])
+    assert (reading.complete, reading.not_covered[0].name) == (False, "switch")
+    assert reading.energy_j == pytest.approx(600)
+
+
+def test_another_ranks_gpu_is_not_added_to_the_modules_that_hold_it(server):
+    modules = [meter(name, 400, Reach.MODULE, team="modules") for name in "ab"]
+    whole, parts = server.play(every(0.5, 10), also=modules), server.play(every(0.5, 10))
+    assert with_gpus(whole, [(1, parts.part("gpu-0"))]).energy_j == pytest.approx(8000)

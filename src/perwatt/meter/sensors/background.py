@@ -105,8 +105,8 @@ def started(sensor: Background, remedy: str | None, patience_s: float = PATIENCE
     sensor.close()
     spec = sensor.spec
     left_out = Unused(
-        spec.name, spec.kind, spec.source, "unreadable", sensor.fault, remedy, team=spec.team
-    )
+        spec.name, spec.kind, spec.source, "unreadable", sensor.fault, remedy
+    )._replace(team=spec.team, reach=spec.reach)
     return Survey(unused=[left_out], warnings=[f"{spec.name} is left out: {sensor.fault}."])
 
 

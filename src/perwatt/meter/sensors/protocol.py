@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
+SUPPLIES = "supplies"  # the team of the meters on a node's supplies
 Kind = Literal["platform", "cpu", "memory", "gpu"]
 # Counted through other parts; not this job's; present without a reading; not there at all.
 Status = Literal["inside", "hidden", "unreadable", "absent"]
@@ -53,6 +54,11 @@ class Spec:
     fallback: bool = False  # counts only if no other sensor of its kind does
     doubtful_counter: bool = False  # the counter counts only where the power bears it out
 
+    @property
+    def may_be_off(self) -> bool:
+        """Whether 0 W is a value, as from a spare supply. A running part always draws something."""
+        return self.team == SUPPLIES or self.reach == Reach.BESIDE
+
 
 class Sensor(Protocol):
     """One that only reads a processor's register, and so cannot hang, sets `immediate = True`."""
@@ -83,6 +89,7 @@ class Unused(NamedTuple):
     remedy: str | None = None
     socket: int | None = None
     team: str | None = None
+    reach: Reach = Reach.PART
 
 
 @dataclass

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from perwatt import units
 from perwatt.errors import InputError
-from perwatt.meter.sensors.protocol import Reach, Spec
+from perwatt.meter.sensors.protocol import SUPPLIES, Reach, Spec
 
 USER, PASSWORD = "PERWATT_BMC_USER", "PERWATT_BMC_PASSWORD"
 # All assumed, until the user gives the device's own figures.
@@ -73,7 +73,7 @@ class Setting:
             ceiling_w=_CEILING_W,
             reach=Reach.BESIDE if covers == "extra" else reach,
         )
-        return replace(spec, reach=Reach.WALL, team="supplies") if covers == "supply" else spec
+        return replace(spec, reach=Reach.WALL, team=SUPPLIES) if covers == "supply" else spec
 
     def period_s(self, usual_s: float) -> float:
         """How often to ask: at every update, if the user has said how often that is."""
