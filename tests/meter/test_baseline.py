@@ -1,12 +1,13 @@
 from dataclasses import replace
 
 import pytest
-from standins.simulation import IDLE_W, Board, SimulatedMeter
+from standins.simulation import IDLE_W, Board, Scaled, SimulatedMeter
 
 import perwatt as pw
 from perwatt.errors import InputError
 from perwatt.meter.baseline import Baseline, take
 from perwatt.meter.ledger import ledger
+from perwatt.meter.sensors.protocol import Reach
 from perwatt.reading import Part, Reading
 from perwatt.store.runs import find_runs
 
@@ -81,3 +82,18 @@ def test_a_node_that_was_not_at_rest_is_flagged(busy):
 def test_a_senseless_time_is_refused(time):
     with pytest.raises(InputError):
         pw.measure(baseline=time)
+
+
+@pytest.mark.parametrize(("rest_s", "work_s", "factor"), [(2, 20, 2), (10, 3, 1)])
+def test_a_baseline_serves_whichever_level_of_sensors_counts(rest_s, work_s, factor):
+    board = Board()
+    node = Scaled(board, 2, "acpi", "platform", reach=Reach.NODE, update_s=1.0)
+    meter = SimulatedMeter(board, node)
+    with pw.measure(baseline=rest_s, meter=meter, store=False) as region:
+        meter.draw(260, work_s)
+    assert region.baseline.reading.covered != region.reading.covered
+    assert region.idle_energy_j == pytest.approx(factor * IDLE_W * work_s)
+    assert region.split["baseline_power_w"] == pytest.approx(factor * IDLE_W)
+    assert region.split["baseline_warnings"] == [
+        text for text in region.split["baseline_warnings"] if "not at rest" in text
+    ]

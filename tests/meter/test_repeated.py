@@ -5,12 +5,12 @@ import math
 import time
 
 import pytest
-from standins.simulation import IDLE_W, Board, SimulatedMeter
+from standins.simulation import IDLE_W, Board, Scaled, SimulatedMeter
 
 import perwatt as pw
 from perwatt.errors import InputError
 from perwatt.meter.sampler import Meter
-from perwatt.meter.sensors.protocol import Sample, Spec, Survey
+from perwatt.meter.sensors.protocol import Reach, Sample, Spec, Survey
 from perwatt.store.runs import find_runs
 
 FLAT = [(300, 0.005)]
@@ -164,3 +164,15 @@ def test_in_real_time_with_real_threads():
     result = pw.measure_repeated(lambda: time.sleep(0.001), meter=meter, max_time=0.6, store=False)
     assert result.reading.mean_power_w == pytest.approx(200)
     assert result.reading.time_s >= 0.001
+
+
+def test_a_burst_in_which_the_nodes_meter_failed_does_not_outrank_the_rest():
+    board = Board(0.1)
+    node = Scaled(board, 2, "node", "platform", reach=Reach.NODE)
+    read = node.read
+    node.read = lambda: Sample() if 2 < board.now() < 5 else read()
+    meter = SimulatedMeter(board, Scaled(board, 0.5, "gpu-0", "gpu"), node)
+    kernel, true_j = meter.kernel(*FLAT)
+    result = pw.measure_repeated(kernel, meter=meter, store=False)
+    assert (result.reading.covered, result.stopped_by) == ({"node"}, "precision")
+    assert result.energy_j == pytest.approx(2 * true_j, rel=0.02)

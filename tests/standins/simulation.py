@@ -46,11 +46,22 @@ class Board:
         return Sample(self._counted_j if self.counter else None, power_w)
 
 
+class Scaled:
+    """Another sensor on the board's clock, which shows `factor` times its power."""
+
+    def __init__(self, board, factor, name, kind, **spec):
+        self.board, self.factor = board, factor
+        self.spec = Spec(name, kind, "simulated", **{"update_s": 0.1, "window_s": 0.1} | spec)
+
+    def read(self):
+        return Sample(power_w=self.board.read().power_w * self.factor)
+
+
 class SimulatedMeter(Meter):
     """Polls as the real one does, but in the board's time."""
 
-    def __init__(self, board):
-        super().__init__(Survey([board]))
+    def __init__(self, board, *others):
+        super().__init__(Survey([board, *others]))
         self.board, self.clock, self._polled_at = board, board.now, 0.0
         self._reader.sweep = lambda reads, *_: [read() for read in reads]
 

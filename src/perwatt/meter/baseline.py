@@ -1,11 +1,13 @@
 """The power of a node at rest, and the split of a reading into idle and dynamic energy."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from perwatt.errors import InputError
+from perwatt.meter.accounting import every_part
+from perwatt.meter.cover import TOO_SLOW
 from perwatt.meter.sampler import Meter, shared_meter
 from perwatt.meter.span import Span
 from perwatt.reading import Part, Reading
@@ -23,6 +25,8 @@ class Baseline:
     reading: Reading
     gains: Mapping[str, float] = field(default_factory=dict)  # each sensor's tolerance, by part
     warnings: tuple[str, ...] = ()
+    # A span of another length may be counted by the sensors inside or around those of `reading`.
+    spare: Sequence[Part] = ()
 
     def split(self, reading: Reading) -> dict[str, Any]:
         """The idle and dynamic energy of `reading`, each with its interval, as JSON.
@@ -32,14 +36,16 @@ class Baseline:
         """
         warnings = list(self.warnings)
         figures: list[float | None] = [None] * len(_FIGURES)
-        if unmatched := sorted(reading.covered - self.reading.covered):
+        known, rest = {part.name: part for part in (*self.spare, *self.reading.parts)}, self.reading
+        if unmatched := sorted(reading.covered - known.keys()):
             warnings.append(
                 f"The baseline has no value for {', '.join(unmatched)}, so idle and dynamic "
                 "energy are unknown. Take a longer baseline with the same sensors."
             )
         elif reading.parts:
-            share = reading.time_s / self.reading.time_s
-            by_part = [self._split_part(part, share) for part in reading.parts]
+            rest = Reading(rest.time_s, tuple(known[part.name] for part in reading.parts))
+            share = reading.time_s / rest.time_s
+            by_part = [self._split_part(part, known[part.name], share) for part in reading.parts]
             figures = [math.fsum(column) for column in zip(*by_part, strict=True)]
         split = dict(zip(_FIGURES, figures, strict=True))
         if (split["dynamic_high_j"] or 0.0) < 0:
@@ -48,15 +54,14 @@ class Baseline:
                 "Take the baseline again once the node has come to rest."
             )
         return split | {
-            "baseline_power_w": self.reading.mean_power_w,
-            "baseline_time_s": self.reading.time_s,
-            "baseline_origin": self.reading.origin,
+            "baseline_power_w": rest.mean_power_w,
+            "baseline_time_s": rest.time_s,
+            "baseline_origin": rest.origin,
             "baseline_warnings": warnings,
         }
 
-    def _split_part(self, part: Part, share: float) -> tuple[float, ...]:
+    def _split_part(self, part: Part, rest: Part, share: float) -> tuple[float, ...]:
         """One sensor has one gain, so its tolerance applies to the difference and not to both."""
-        rest = self.reading.part(part.name)
         idle_j, low_j, high_j = rest.energy_j * share, rest.low_j * share, rest.high_j * share
         gain = self.gains.get(part.name, 0.0) if part.origin == rest.origin == "measured" else 0.0
         least_j = part.low_j / (1 - gain) - high_j / (1 + gain)
@@ -81,16 +86,17 @@ def take(meter: Meter | None, seconds: float | str) -> Baseline:
     warnings = [
         f"In the baseline: {text}"
         for text in reading.warnings
-        if text not in meter.bank.survey.warnings
+        if text not in meter.bank.survey.warnings and TOO_SLOW not in text
     ]
-    busy = Span.between(window.points[0], window.points[-1]).busy_cpu_s / reading.time_s
+    span = Span.between(window.points[0], window.points[-1])
+    busy = span.busy_cpu_s / reading.time_s
     if busy > max(_BUSY_CPUS, _BUSY_SHARE * meter.bank.host.cpu.threads):
         warnings.append(
             f"The node was not at rest during the baseline: {busy:.1f} CPUs were busy. "
             "The idle energy includes that work."
         )
     gains = {spec.name: spec.gain for spec in meter.bank.specs if spec.gain < 1}
-    return Baseline(reading, gains, tuple(warnings))
+    return Baseline(reading, gains, tuple(warnings), every_part(meter.bank, span))
 
 
 def duration_s(time: float | str, what: str) -> float:

@@ -70,6 +70,7 @@ class _Burst(NamedTuple):
     span: Span
     calls: int
     reading: Reading  # of one call
+    level: str | None  # the reach of the sensors that count, if beyond single parts
 
 
 def measure_repeated(
@@ -195,16 +196,23 @@ def _burst(kernel: _Kernel, meter: Meter, time_s: float, *, steady: bool) -> _Bu
                 tally = tally._replace(counted_j=tally.counted_j * span.time_s / counted_s)
             tallies.append(tally)
         span = span._replace(tallies=tallies, steady=True)
-    return _Burst(span, calls, account(meter.bank, span).per(calls))
+    whole = account(meter.bank, span)
+    level = next((part.details["reach"] for part in whole.parts if "reach" in part.details), None)
+    return _Burst(span, calls, whole.per(calls), level)
 
 
 def _sound(bursts: Sequence[_Burst]) -> list[_Burst]:
-    """The bursts that saw as much as any did, so that one with a gap spoils nothing."""
+    """The bursts that saw as much as any did, so that one with a gap spoils nothing.
+
+    A node's meter is one part and its contents are many, so first comes the level that most used.
+    """
 
     def seen(burst: _Burst) -> tuple[int, bool, list[str]]:
         measured = [part.name for part in burst.reading.parts if part.origin == "measured"]
         return len(measured), burst.reading.complete, sorted(burst.reading.covered)
 
+    usual = statistics.mode(burst.level for burst in bursts)
+    bursts = [burst for burst in bursts if burst.level == usual]
     best = max(map(seen, bursts))
     return [burst for burst in bursts if seen(burst) == best]
 
