@@ -32,3 +32,8 @@ def test_the_command_gets_the_password_and_nothing_else_does(home):
     assert "s3cret" not in done.stdout + done.stderr
     assert find_runs()[0].command[:2] == ("env", "PERWATT_BMC_PASSWORD=***")
     assert not any(b"s3cret" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+def test_an_unclosed_quote_is_hidden_at_once():
+    script = 'PERWATT_BMC_PASSWORD="' + "\\a" * 100
+    assert without_secrets(["sh", "-c", script])[2] == "PERWATT_BMC_PASSWORD=***"

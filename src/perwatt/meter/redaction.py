@@ -7,7 +7,7 @@ _HIDDEN = "***"
 # A meter's setting may hold a program's arguments, and those a token.
 _VARIABLE = r"PERWATT_(?:BMC_USER|BMC_PASSWORD|METER)"
 _COMMAND_METER = r"""(?=["']?command[,:])"""
-_SHELL_WORD = r"""(?:"(?:\\.|[^"])*"|'[^']*'|\\.|[^\s;&|])+"""
+_SHELL_WORD = r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\\.|[^\s;&|])+"""
 _SETS = re.compile(rf"^(\S*?(?:{_VARIABLE}=|--meter={_COMMAND_METER})).*", re.DOTALL)
 _IN_SCRIPT = re.compile(
     rf"({_VARIABLE}=|env\s+{_VARIABLE}\s+|--meter(?:=|\s+){_COMMAND_METER}){_SHELL_WORD}"
