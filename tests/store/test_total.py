@@ -1,6 +1,7 @@
 import json
 import shlex
 import sys
+import time
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,9 @@ from standins.cluster import cluster as cluster
 from standins.cluster import draw
 from standins.command import run_json
 
+import perwatt as pw
 from perwatt.cli import main
+from perwatt.meter.ledger import ledger
 from perwatt.reading import Missing, Part, Reading
 from perwatt.report.total import methods
 from perwatt.store.overlap import Claim, Piece, settle
@@ -232,6 +235,26 @@ def test_short_regions_by_turns_do_not_pass_for_an_exact_total():
         run(start, start + 10, {"package-0": 100}, "region", facts={"calls": 10})
     assert total().sum.high_j >= 2000
     assert "may be too low" in methods(total())
+
+
+def test_regions_that_take_turns_add_up_and_those_inside_them_do_not():
+    for _ in range(5):
+        with pw.measure("read"):
+            time.sleep(0.01)
+        with pw.measure("solve"), pw.measure("inner"):
+            time.sleep(0.01)
+    ledger.flush()
+    each = {run.name: run.reading.energy_j for run in find_runs()}
+    assert total().sum.energy_j == pytest.approx(each["read"] + each["solve"])
+
+
+def test_short_calls_between_long_regions_of_their_process_count_in_full():
+    own = {"process": 7, "outermost": True}
+    run(1, 11, {"package-0": 100}, "region", facts={"calls": 1} | own)
+    run(0, 4, {"package-0": 100}, "region", facts={"calls": 9} | own)
+    assert (total().sum.energy_j, total().counts["scattered"]) == (1400, 0)
+    run(0, 20, {"package-0": 100})
+    assert total().sum.energy_j == 2000
 
 
 def test_a_run_without_parts_is_not_zero():

@@ -35,6 +35,7 @@ class _Pool:
         self.first = first
         self.span: Span | None = None
         self.calls = 0
+        self.outermost = True
         self.starts: list[Snapshot] = []  # of the stretches that are not yet in `span`
         self.ends: list[Snapshot] = []
 
@@ -51,16 +52,17 @@ class _Pool:
         points = self.first.points if self.calls == 1 else ()
         reading = account(self.first.bank, self.add_up(), points, self.first.started_at)
         split = baseline.split(reading) if baseline else {}
-        return Run.here(reading, "region", name, {"calls": self.calls, **split})
+        details = {"calls": self.calls, "process": os.getpid(), "outermost": self.outermost}
+        return Run.here(reading, "region", name, details | split)
 
 
 class Overlap:
-    """The calls of one name since none was open."""
+    """The calls of one name since none was open. No two that are `outermost` share a moment."""
 
-    __slots__ = ("calls", "first", "open")
+    __slots__ = ("calls", "first", "open", "outermost")
 
-    def __init__(self, first: Window) -> None:
-        self.first = first
+    def __init__(self, first: Window, outermost: bool) -> None:
+        self.first, self.outermost = first, outermost
         self.open = self.calls = 1
 
 
@@ -79,7 +81,7 @@ class Ledger:
     def enter(self, key: Key, window: Window) -> Overlap:
         with self._lock:
             if (overlap := self._overlaps.get(key)) is None:
-                overlap = self._overlaps[key] = Overlap(window)
+                overlap = self._overlaps[key] = Overlap(window, not self._overlaps)
             else:
                 overlap.open += 1
                 overlap.calls += 1
@@ -103,6 +105,7 @@ class Ledger:
             pool.starts.append(start)
             pool.ends.append(end)
             pool.calls += overlap.calls
+            pool.outermost &= overlap.outermost
             if len(pool.starts) >= max(_MOST_WAITING // (len(self._pools) or 1), _FEWEST_WAITING):
                 pool.add_up()
         if long:

@@ -71,6 +71,9 @@ def _claims(row: Row) -> Iterator[Claim]:
         by_host[_host_of(part) or row.host].append(part)
     # `measure_repeated` stores one whole span, and the figures for one call beside it.
     scattered = row.kind == "region" and facts.get("calls", 1) > 1 and "one_call" not in facts
+    process = facts.get("process") if row.kind == "region" else None
+    process = process if isinstance(process, int) else None
+    apart = bool(scattered and process and facts.get("outermost"))
     own_times = {node["host"]: node for node in node_entries(facts)}
     prefix = UNZONED * (row.reading["started_at_s"] is None)
     for host, parts in by_host.items():
@@ -81,7 +84,9 @@ def _claims(row: Row) -> Iterator[Claim]:
         nodes = () if not start_s else expand(host) if row.kind == IMPORTED else (host,)
         names = [prefix + _short(node) for node in nodes] or [f"run {row.id} {host}"]
         for name in names:
-            yield Claim(row.id, name, start_s, end_s, pieces, 1 / len(names), scattered)
+            yield Claim(
+                row.id, name, start_s, end_s, pieces, 1 / len(names), scattered, process, apart
+            )
 
 
 def _pieces(parts: Sequence[Mapping[str, Any]], times: int) -> list[Piece]:

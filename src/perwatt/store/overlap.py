@@ -40,6 +40,8 @@ class Claim:
     pieces: Sequence[Piece]
     fraction: float = 1.0  # of each piece that falls to this host
     scattered: bool = False  # a sum of calls, whose true end is some time after `end_s`
+    process: int | None = None  # of a region
+    apart: bool = False  # scattered calls, none of them inside another region of their process
     covered: Sequence[float] = field(default=())  # for each piece, the share counted elsewhere
     doubtful: bool = False  # `covered` rests on the times of scattered calls
 
@@ -127,10 +129,17 @@ def settle(claims: Iterable[Claim]) -> None:
 
 def _doubt_scattered(claims: Sequence[Claim]) -> None:
     """Sums are stored when their program ends, so their calls may lie in any run stored before."""
-    latest_s = float("-inf")
+    latest_s = others_s = float("-inf")  # starts: of all runs, and of those of other processes
+    latest_process = None
     for claim in sorted(claims, key=lambda claim: claim.run_id):
-        claim.doubtful = claim.scattered and latest_s > claim.start_s
-        latest_s = max(latest_s, claim.start_s)
+        own = claim.apart and claim.process == latest_process
+        claim.doubtful = claim.scattered and (others_s if own else latest_s) > claim.start_s
+        if claim.process == latest_process:
+            latest_s = max(latest_s, claim.start_s)
+        elif claim.start_s > latest_s:
+            latest_s, latest_process, others_s = claim.start_s, claim.process, latest_s
+        else:
+            others_s = max(others_s, claim.start_s)
 
 
 def _overlapping(claims: Sequence[Claim]) -> Iterator[list[Claim]]:
@@ -157,11 +166,13 @@ def _precedence(claim: Claim) -> tuple[bool, bool, int, float, int]:
 def _settle(group: list[Claim]) -> None:
     names = {piece.hardware for claim in group for piece in claim.pieces}
     covers = {name: _Cover() for name in names}
+    # For a process with calls that lie apart from its other regions, what all the rest cover.
+    foreign = {c.process: {name: _Cover() for name in names} for c in group if c.apart}
     rivals = {name: {other for other in names if _meet(name, other)} for name in names}
     timed, any_scattered = _Cover(), any(claim.scattered for claim in group)
     for claim in sorted(group, key=_precedence):
-        span = claim.start_s, claim.end_s
-        claim.covered = [covers[piece.hardware].share_of(*span) for piece in claim.pieces]
+        span, seen = (claim.start_s, claim.end_s), foreign[claim.process] if claim.apart else covers
+        claim.covered = [seen[piece.hardware].share_of(*span) for piece in claim.pieces]
         if not claim.scattered:
             if any_scattered:
                 timed.add(*span)
@@ -170,5 +181,7 @@ def _settle(group: list[Claim]) -> None:
         if min(claim.covered, default=1) == 1:
             continue
         counted = (p for p, share in zip(claim.pieces, claim.covered, strict=True) if share < 1)
+        others = [each for process, each in foreign.items() if process != claim.process]
         for name in {name for piece in counted for name in rivals[piece.hardware]}:
-            covers[name].add(*span)
+            for each in (covers, *others):
+                each[name].add(*span)
