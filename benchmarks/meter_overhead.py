@@ -7,7 +7,8 @@ files, which are quicker to read than real counters. Exits with 1 if a target is
 
 "in a row" is an empty region in a loop, whose ends share samples. "alone" is one whose ends both
 read, and is split three ways: "reads" of the sensors and CPU clocks, their "hand-over" to the
-thread that keeps a hung read from stalling the job (RAPL alone needs none), and the "rest". --peers adds Zeus and perun.
+thread that keeps a hung read from stalling the job (RAPL alone needs none), and the "rest".
+--peers adds Zeus and perun.
 """
 
 import argparse

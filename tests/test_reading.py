@@ -58,3 +58,8 @@ def test_a_part_that_one_repeat_lacks_is_not_averaged_in_as_zero():
     assert "different parts: the figures are from 1 of 2" in summary.warnings[0]
     with pytest.raises(ValueError, match="different parts"):
         mean(readings)
+
+
+def test_a_share_of_repeats_keeps_which_gpu_it_was():
+    part = Part("gpu-0", "measured", 10, 9, 11, details={"uuid": "GPU-1", "counter_j": 10})
+    assert Reading(1, (part,)).per(5).parts[0].details == {"uuid": "GPU-1"}

@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 Origin = Literal["measured", "mixed", "estimated"]
 
+_IDENTITY = ("uuid", "host", "sensor", "monitor", "reach")  # details that hold for a mean too
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -217,6 +219,6 @@ def _mean_part(parts: Sequence[Part], count: int) -> Part:
         low_j=together.low_j / count,
         high_j=together.high_j / count,
         job_energy_j=None if together.job_energy_j is None else together.job_energy_j / count,
-        details={"host": parts[0].details["host"]} if "host" in parts[0].details else {},
+        details={key: value for key, value in parts[0].details.items() if key in _IDENTITY},
         trace=Trace(),
     )

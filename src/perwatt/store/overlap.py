@@ -80,7 +80,7 @@ def _meet(one: str, other: str) -> bool:
         other_name, _, other_uuid = other[4:].partition(" ")
         if uuid and other_uuid:  # each job may see its own GPU as number 0
             return uuid == other_uuid
-        return name == other_name or "-of-rank-" in name + other_name  # a mean keeps no UUID
+        return name == other_name or "-of-rank-" in name + other_name
     return "cpu" in (one, other) and bool(_SOCKET.fullmatch(one) or _SOCKET.fullmatch(other))
 
 
