@@ -4,7 +4,7 @@ import pytest
 from standins.readings import part, reading
 
 from perwatt.meter.repeats import Repeats
-from perwatt.reading import Missing, Reading, mean
+from perwatt.reading import Missing, Part, Reading, mean
 from perwatt.store.record import Run
 
 
@@ -61,5 +61,5 @@ def test_a_part_that_one_repeat_lacks_is_not_averaged_in_as_zero():
 
 
 def test_a_share_of_repeats_keeps_which_gpu_it_was():
-    part = Part("gpu-0", "measured", 10, 9, 11, details={"uuid": "GPU-1", "counter_j": 10})
-    assert Reading(1, (part,)).per(5).parts[0].details == {"uuid": "GPU-1"}
+    gpu = Part("gpu-0", "measured", 10, 9, 11, details={"uuid": "GPU-1", "counter_j": 10})
+    assert Reading(1, (gpu,)).per(5).parts[0].details == {"uuid": "GPU-1"}
