@@ -1,9 +1,9 @@
 """The rows of a table, whole or in batches."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from perwatt.errors import InputError
-from perwatt.tables.arrow import Origin, origin
+from perwatt.tables.arrow import Origin, is_text, origin
 from perwatt.tables.files import FilePath, Source, open_source
 from perwatt.tables.layout import VALUE, Layout, find_layout, first_lines, split_line
 
@@ -24,8 +24,17 @@ BATCH_ROWS = 1 << 18
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt):?")
 
 
+class Shortcut(NamedTuple):
+    """Columns that Arrow may parse directly. A block in which that fails is read as text."""
+
+    types: Mapping[str, Any]  # of every column that is still wanted
+    rewrite: Callable[[bytes], bytes] = bytes
+
+
 class Table:
     """A table that is read in batches, and only in the columns asked for."""
+
+    shortcut: Shortcut | None = None  # may be set once a batch has shown what the columns hold
 
     def __init__(self, source: Source | pd.DataFrame) -> None:
         self._source = source
@@ -74,6 +83,11 @@ class Table:
             if after is not None:
                 cut = _row_end(block, after, layout)
                 block, after = block + after[:cut], after[cut:] or next(blocks, None)
+            shortcut = after and self.shortcut  # the last block may end in a row of totals
+            if shortcut and (typed := _typed(block, layout, shortcut)) is not None:
+                yield _frame(typed, pd.RangeIndex(line, line + len(typed), name="line"))
+                block, line = after, line + len(typed)
+                continue
             part, lines, odd = parse_block(block.encode(), layout, columns, line)
             line += len(lines) + len(odd)
             if rows := mend([(at, text) for at, text in odd if text.strip("` \t")]):
@@ -114,8 +128,27 @@ def _row_end(block: str, after: str, layout: Layout) -> int:
     return sum(map(len, lines[: np.argmax(begins_row)]))
 
 
+def _typed(block: str, layout: Layout, shortcut: Shortcut) -> Any:
+    """None unless every line is a row of data."""
+    data = shortcut.rewrite(block.encode())
+    try:
+        part, _, odd = parse_block(data, layout, list(shortcut.types), 0, types=shortcut.types)
+    except pa.ArrowInvalid:
+        return None
+    if odd or all(is_text(values) or values.null_count for values in part.columns):
+        return None
+    trimmed = [pc.ascii_trim_whitespace(v) if is_text(v) else v for v in part.columns]
+    return pa.table(trimmed, part.column_names)
+
+
 def parse_block(
-    data: bytes, layout: Layout, columns: list[str], line: int, numeric: Sequence[str] = ()
+    data: bytes,
+    layout: Layout,
+    columns: list[str],
+    line: int,
+    numeric: Sequence[str] = (),
+    *,
+    types: Mapping[str, Any] | None = None,
 ) -> tuple[Any, NDArray[np.int64], list[tuple[int, str]]]:
     """A block's regular rows, their line numbers, and the other lines. Most cells stay text."""
     odd: list[tuple[int, str]] = []
@@ -139,7 +172,8 @@ def parse_block(
         ),
         pa.csv.ConvertOptions(
             include_columns=columns,
-            column_types={c: pa.float64() if c in numeric else pa.large_string() for c in columns},
+            column_types=types
+            or {c: pa.float64() if c in numeric else pa.large_string() for c in columns},
             check_utf8=False,
         ),
     )

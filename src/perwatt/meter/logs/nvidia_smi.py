@@ -14,6 +14,7 @@ from perwatt.meter.sensors.nvml import GAIN
 
 SOURCE = "nvidia-smi"
 _UPDATE_S = 0.1
+_FASTEST_S = 0.015  # Volta, the quickest, updates every 20 ms
 # The best field first, with the longest window over which any board averages it.
 _WINDOWS_S = {"power.draw.instant": 0.1, "power.draw": 1.0, "power.draw.average": 1.0}
 _IDENTITIES = ("index", "uuid", "gpu_uuid", "pci.bus_id", "gpu_bus_id", "serial")
@@ -54,7 +55,7 @@ def find_columns(head: pd.DataFrame, options: LogOptions) -> Columns | None:
     )
 
 
-def boards_by_position(times_s: Floats) -> NDArray[np.intp]:
+def boards_by_position(times_s: Floats, watts: Floats, file: str) -> NDArray[np.intp]:
     """Each row's GPU where no column names it: every poll prints a quick burst of one row each."""
     steps_s = np.diff(times_s)
     if len(steps_s):
@@ -64,4 +65,9 @@ def boards_by_position(times_s: Floats) -> NDArray[np.intp]:
         boards = int(sizes[0])
         if boards > 1 and np.mean(sizes[:-1] == boards if len(sizes) > 1 else 1) > 0.9:
             return np.arange(len(times_s)) % boards
+        if np.median(steps_s) < _FASTEST_S and np.mean(np.abs(np.diff(watts)) > 0) > 0.9:
+            raise InputError(
+                f"{file} changes faster than one GPU's sensor can, so it holds several GPUs, and "
+                "nothing tells them apart. Add index to nvidia-smi's --query-gpu."
+            )
     return np.zeros(len(times_s), np.intp)

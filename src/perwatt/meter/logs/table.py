@@ -19,6 +19,7 @@ from perwatt.meter.logs.channel import usual_step
 from perwatt.meter.logs.columns import Columns, as_unit, find_columns
 from perwatt.meter.logs.options import LogOptions
 from perwatt.meter.logs.samples import Samples
+from perwatt.meter.logs.shortcut import find_shortcut
 
 _HEAD_ROWS = 2000
 _MOST_METERS = 100_000
@@ -47,6 +48,8 @@ def read_table_log(source: tables.Source, options: LogOptions) -> list[Samples]:
         raise InputError(f"{source.name} has no rows. Give a log with two readings or more.")
     head = first.head(_HEAD_ROWS)
     layout = nvidia_smi.find_columns(head, options) or find_columns(head, options)
+    if table.layout:
+        table.shortcut = find_shortcut(head, layout)
     cells = _gathered(chain([first], _read_ahead(batches)), layout)
     found = []
     groups = _meters(cells, layout, source.name)
@@ -110,7 +113,8 @@ def _gathered(batches: Iterator[pd.DataFrame], layout: Columns) -> _Cells:
 def _meters(cells: _Cells, layout: Columns, file: str) -> Groups:
     keys = [*layout.keys, *filter(None, [layout.unit])]
     if not keys and layout.instrument.source == nvidia_smi.SOURCE:
-        cells.columns["index"] = boards = nvidia_smi.boards_by_position(cells.times_s)
+        watts = cells.columns[next(iter(layout.values))]
+        cells.columns["index"] = boards = nvidia_smi.boards_by_position(cells.times_s, watts, file)
         cells.spellings["index"], keys = list(map(str, range(boards.max() + 1))), ["index"]
     groups = _grouped(cells, keys, file)
     for label in layout.labels:
