@@ -196,7 +196,8 @@ def read_moments(table: pd.DataFrame, columns: list[str]) -> tuple[Floats, table
     if kind == "number" and len(seconds):
         if per := tables.unix_seconds(seconds):
             return seconds / per, "instant"
-        if scale is None and _SERIAL_DAYS[0] < seconds.min() <= seconds.max() < _SERIAL_DAYS[1]:
+        bare = scale is None and ":" not in str(table[column].iloc[0])
+        if bare and _SERIAL_DAYS[0] < seconds.min() <= seconds.max() < _SERIAL_DAYS[1]:
             fault = (
                 "may be a spreadsheet's number for a date. Format the column as dates, or name it "
                 "time_s if it holds seconds."

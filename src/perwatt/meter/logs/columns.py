@@ -101,7 +101,13 @@ def _readings(head: pd.DataFrame, columns: list[str], unit: str | None) -> list[
 
 
 def _spelt(head: pd.DataFrame, column: str) -> str:
-    return series.unit_of(head, column)
+    return series.unit_of(head, _as_written(head, column))
+
+
+def _as_written(head: pd.DataFrame, column: str) -> str:
+    """A column that repeats another's name is read as "name#3", and has that other's unit."""
+    first = re.sub(r"#\d+$", "", column)
+    return first if first in head.columns else column
 
 
 def _unit(head: pd.DataFrame, column: str, options: LogOptions, *, by_row: bool) -> Unit | None:
@@ -111,7 +117,10 @@ def _unit(head: pd.DataFrame, column: str, options: LogOptions, *, by_row: bool)
         return Unit(series.holds_energy(column, ""), 1.0)
     if spelt := _spelt(head, column):
         is_energy = series.holds_energy(column, spelt)
-        size = tables.column_scale(head, series.titled(column), "J" if is_energy else "W")
+        if spelt in ("uj", "uw"):  # as Linux names its counters
+            return Unit(is_energy, 1e-6)
+        title = series.titled(_as_written(head, column))
+        size = tables.column_scale(head, title, "J" if is_energy else "W")
         return Unit(is_energy, size or 1.0)
     if by_row:
         return None

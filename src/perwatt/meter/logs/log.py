@@ -71,7 +71,8 @@ def read_logs(paths: Paths, options: LogOptions) -> MeterLog:
     if not channels:
         names = ", ".join(map(str, files))
         raise InputError(
-            f"No meter in {names} has two readings of power or energy. Log for longer."
+            f"No meter in {names} has two readings of power or energy that are not empty or "
+            "negative. Log for longer, or choose another column with --column."
         )
     if all(each.quantity == "counter" and not each.values.any() for each in channels):
         raise InputError(
@@ -114,8 +115,11 @@ def _one_quantity(
     moving = sum(bool(each and each.values[-1]) for each in counted)
     kept, dropped = (energies, powers) if moving >= len(powers) else (powers, energies)
     reason = f"{'energy' if kept is energies else 'power'} is used instead; --column chooses"
-    left_out += [Missing(each.name, reason) for each in dropped]
-    return kept
+    told = {totals.numbers_in(each.name) for each in kept}
+    # "pdu3_wh" does not repeat "pdu1_w" and "pdu2_w".
+    apart = [m for m in dropped if () not in told and totals.numbers_in(m.name) not in {(), *told}]
+    left_out += [Missing(each.name, reason) for each in dropped if each not in apart]
+    return kept + apart
 
 
 def _clock(meters: Sequence[Samples], zone: str | None) -> Clock:

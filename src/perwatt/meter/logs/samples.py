@@ -11,6 +11,10 @@ from perwatt.errors import InputError
 from perwatt.meter.logs.channel import GAP_PERIODS, Channel, Instrument, Quantity, usual_step
 from perwatt.meter.logs.sums import running
 
+_PASSES = 4  # one glitch may hide another
+_IMPOSSIBLE = 1000  # times any other step of a counter
+_HELD = 0.1  # a counter that stands still in this share of its rows is polled faster than it moves
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Samples:
@@ -36,7 +40,9 @@ def channel(samples: Samples, energy: Quantity | None) -> Channel | None:
     if len(values) < 2:
         return None
     quantity = (energy or _kind_of_energy(samples, values)) if samples.is_energy else "power"
-    if quantity == "counter" and not (kept := _without_glitches(values)).all():
+    for _ in range(_PASSES * (quantity == "counter")):
+        if (kept := _without_glitches(values)).all():
+            break
         times_s, values, dropped = times_s[kept], values[kept], dropped + int(np.sum(~kept))
     resolution_j = _last_digit(values[:1000] / samples.unit) * samples.unit * samples.is_energy
     steps_s = np.diff(times_s)
@@ -44,7 +50,8 @@ def channel(samples: Samples, energy: Quantity | None) -> Channel | None:
     lost = np.flatnonzero(steps_s > GAP_PERIODS * max(period_s, samples.instrument.update_s))
     if quantity == "counter":
         steps_j = np.diff(values)
-        lost = np.flatnonzero(steps_j < 0)
+        resolution_j = max(resolution_j, _held_back_j(steps_j))
+        lost = _resets(values, steps_j, steps_s, gaps=lost)
         values = _bridged(steps_j, steps_s, lost)
     elif quantity == "interval":  # each row is the energy since the row before
         times_s = np.append(times_s[0] - period_s, times_s)
@@ -79,6 +86,7 @@ def _in_order(samples: Samples, times_s: Floats, values: Floats) -> tuple[Floats
     times_s, values = times_s[order], values[order]
     again = times_s[1:] == times_s[:-1]
     clash = again & (values[1:] != values[:-1])
+    _refuse_second_pass(samples, times_s, order, np.append(True, ~again | clash))
     if clash.any() and not samples.instrument.update_s:
         at_s = times_s[clash.argmax()]
         when = f"{at_s:g} s" if samples.kind == "number" else np.datetime64(round(at_s), "s")
@@ -89,6 +97,49 @@ def _in_order(samples: Samples, times_s: Floats, values: Floats) -> tuple[Floats
         )
     kept = np.append(True, ~again)
     return times_s[kept], values[kept]
+
+
+def _refuse_second_pass(
+    samples: Samples, times_s: Floats, order: NDArray[np.intp], new: NDArray[np.bool_]
+) -> None:
+    """Sorting must not shuffle two stretches into one. `new` is False for a mere copy of a row."""
+    written_s = np.empty_like(times_s)
+    written_s[order] = times_s
+    steps_s = np.diff(written_s)
+    if np.mean(steps_s < 0) > 0.1:  # in no order, or the newest first
+        return
+    far_s = max(GAP_PERIODS * usual_step(steps_s), min(60, (times_s[-1] - times_s[0]) / 10))
+    back = np.flatnonzero(steps_s < -far_s)
+    stretch = np.searchsorted(back, order[new])
+    if np.count_nonzero(np.diff(stretch)) > 3 * len(back):
+        remedy = "If the clocks went back, give --timezone. " * (samples.kind == "wall")
+        raise InputError(
+            f"{samples.file}: the time of {samples.name!r} goes back by {-steps_s[back[0]]:g} s "
+            f"and covers the same span again. {remedy}If these are several meters, name the column "
+            "that tells them apart with --by. If the logger was restarted, split the file there."
+        )
+
+
+def _held_back_j(steps_j: Floats) -> float:
+    """What a counter that is polled faster than it moves may not have shown yet."""
+    still = steps_j == 0
+    return float(steps_j[1:][still[:-1]].max(initial=0)) if still.mean() > _HELD else 0.0
+
+
+def _resets(
+    values: Floats, steps_j: Floats, steps_s: Floats, gaps: NDArray[np.intp]
+) -> NDArray[np.intp]:
+    """The steps in which a counter fell, or may have begun again unseen.
+
+    That takes a gap in which it could climb from zero to its next reading, and a gain there below
+    the usual: well below, unless it also falls elsewhere.
+    """
+    falls = np.flatnonzero(steps_j < 0)
+    if not len(gaps) or not len(watts := np.delete(steps_j / steps_s, np.append(falls, gaps))):
+        return falls
+    could = values[gaps + 1] <= watts.max() * steps_s[gaps]
+    low = steps_j[gaps] < np.median(watts) * steps_s[gaps] * (0.9 if len(falls) else 0.5)
+    return np.union1d(falls, gaps[could & low & (steps_j[gaps] != 0)])
 
 
 def _kind_of_energy(samples: Samples, values: Floats) -> Quantity:
@@ -117,17 +168,25 @@ def _without_glitches(values: Floats) -> NDArray[np.bool_]:
     """
     kept = np.ones(len(values), np.bool_)
     falls = np.flatnonzero(values[1:] < values[:-1])
-    for top, end in zip(falls, np.append(falls, len(values) - 1)[1:], strict=True):
+    bounds = np.concatenate([[-1], falls, [len(values) - 1]])
+    for start, top, end in zip(bounds[:-2] + 1, falls, bounds[2:], strict=True):
+        below = start + int(np.searchsorted(values[start:top], values[top + 1], "right")) - 1
         level, after = values[top], values[top + 1 : end + 1]
         back = int(np.searchsorted(after, level))
         if back < len(after) and after[back] - after[back - 1] >= (level - after[0]) / 2:
             kept[top + 1 : top + 1 + back] = False
         elif top and after[0] >= values[top - 1] > 0:
             kept[top] = False
+        elif below >= start and values[below] > 0:  # perhaps a spike of several rows
+            leap = values[below + 1] - values[below]
+            if leap > 0.9 * (level - values[below]):
+                kept[below + 1 : top + 1] = False
+    if len(values) > 10 and values[-1] - values[-2] > _IMPOSSIBLE * (values[-2] - values[-11]) > 0:
+        kept[-1] = values[-1] - values[-2] <= _IMPOSSIBLE * np.ptp(values[:-1])
     if values[0] == 0:  # no answer yet, if the counter then leaps past all that follows
         first = int(np.argmax(values > 0))
         steps = np.diff(values[first:][kept[first:]])
-        if steps.any() and values[first] > 1000 * steps.max():
+        if steps.any() and values[first] > _IMPOSSIBLE * steps.max():
             kept[:first] = False
     return kept
 
