@@ -39,6 +39,7 @@ def test_the_working_groups_examples(shared_data, ending, unit):
     assert gpu.core_power_w == pytest.approx(154_952.640, abs=1e-3)
     assert gpu.flops_per_joule == pytest.approx(33.804e9, abs=1e6)
     assert (gpu.highest_possible_level, gpu.levels[2].named("fails")) == (2, ["share"])
+    assert not gpu.warnings  # two PDUs draw so little that their last digit takes minutes to turn
     assert example("gpu").core_power_w == pytest.approx(154_948.32, abs=1e-2)
 
 
@@ -105,3 +106,16 @@ def test_refusals(tmp_path):
         read_hpl(tmp_path / "log.csv", "UTC")
     with pytest.raises(InputError, match=r"HPL 2\.1"):
         read_hpl(written(tmp_path, hpl_test().splitlines()[0], []), "UTC")
+
+
+def test_a_counter_that_sticks_in_the_core_phase_does_not_meet_the_meter_rule(tmp_path):
+    result = rated(tmp_path, "energy_j", [(t, 1000 * min(t, 120)) for t in range(240)])
+    assert all("meter" in level.named("cannot judge") for level in result.levels)
+    assert "shows one value for" in result.warnings[0]
+    assert "does not move for 60" in result.warnings[1]
+
+
+def test_a_reset_outside_the_core_phase_fails_only_the_full_run(tmp_path):
+    rows = [(t, 1000 * (t % 200)) for t in range(240)]
+    result = rated(tmp_path, "energy_j", rows, job=(EPOCH_S + 10, EPOCH_S + 230))
+    assert [level.named("fails") for level in result.levels] == [[], ["full run"], ["full run"]]

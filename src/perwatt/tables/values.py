@@ -49,7 +49,10 @@ def numbers(
     """
     if unit and scale is None:
         scale = column_scale(table, column, unit)
-    values = _numbers(table, column, cells(table, column), unit, scale or 1.0)
+    if table[column].dtype == np.float64:
+        values: Floats = table[column].to_numpy() * (scale or 1.0)
+    else:
+        values = _numbers(table, column, cells(table, column), unit, scale or 1.0)
     if (endless := np.isinf(values)).any():
         raise refusal(table, column, int(endless.argmax()), "is not finite. Correct or empty it.")
     return values

@@ -21,6 +21,7 @@ class Share:
     uncovered_s: float  # at the worse end
     longest_step_s: float
     lost_steps: int
+    still_s: float  # the longest that a counter shows one value
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def phase(log: MeterLog, name: str, start_s: float, end_s: float) -> Phase:
                 readings=len(inside_s),
                 uncovered_s=float(max(inside_s[0] - start_s, end_s - inside_s[-1])),
                 longest_step_s=float(np.diff(inside_s).max()),
+                still_s=channel.still_s(first, last),
                 lost_steps=int(np.sum((channel.lost >= first) & (channel.lost < last))),
             )
         )

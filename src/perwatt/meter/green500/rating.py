@@ -92,6 +92,12 @@ class Rating:
             yield "HPL's log shows no residual check for this test."
         for meter in self.log.silent:
             yield f"{meter.name} {meter.reason}, so its power is not in the total."
+        for share in self.core.shares:
+            if share.still_s > self.core.time_s / 10:
+                yield (
+                    f"{share.channel.name} does not move for {show(share.still_s, 's')} of the "
+                    "core phase. If it is stuck or slow, the core power is wrong."
+                )
         if not _PLAUSIBLE[0] < self.flops_per_joule < _PLAUSIBLE[1]:
             yield "No real system has this efficiency. Check the unit, and that no log is missing."
         least = self.ranking and self.ranking.least_rmax_flops_per_s

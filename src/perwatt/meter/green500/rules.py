@@ -115,6 +115,9 @@ def _meter(level: int, core: Phase) -> Finding:
     if breaks:
         return "fails", f"{name} has gaps or counter resets in the core phase: {breaks}"
     sampled = [share.channel for share in core.shares if share.channel.quantity == "power"]
+    still_s, name = _worst(core, lambda share: share.still_s)
+    if still_s > _LONGEST_SHARE * core.time_s and not (sampled and level == 3):
+        return "cannot judge", f"{name} shows one value for {still_s:.4g} s: stuck, slow or unused"
     if not sampled:
         return "meets", "every log holds energy"
     slowest = max(sampled, key=lambda channel: channel.period_s)
@@ -136,6 +139,9 @@ def _values(core: Phase) -> Finding:
 
 def _job(level: int, log: MeterLog, core: Phase, job: Phase | None) -> Finding:
     if job:
+        breaks, name = _worst(job, lambda share: share.lost_steps)
+        if breaks:
+            return "fails", f"{name} has gaps or counter resets in the job: {breaks}"
         return _covers(level, job)
     for each in log.channels:
         slack_s = _UNCOVERED_S if level == 3 else _LONGEST_SHARE * core.time_s

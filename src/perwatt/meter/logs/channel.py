@@ -55,7 +55,8 @@ class Channel:
     lost: NDArray[np.intp]  # the steps whose energy is a guess: gaps in power, a counter's resets
     period_s: float
     instrument: Instrument
-    resolution_j: float = 0.0  # a counter's last digit
+    digit_j: float = 0.0  # a counter's last digit
+    resolution_j: float = 0.0  # that, or what it holds back between updates
     dropped: int = 0  # readings that were empty or impossible
     weight: int = 1  # 2 where it also stands in for a meter that failed
 
@@ -68,6 +69,28 @@ class Channel:
     @property
     def patience_s(self) -> float:
         return GAP_PERIODS * max(self.period_s, self.instrument.update_s)
+
+    def still_s(self, first: int = 0, last: int | None = None) -> float:
+        """The longest that a working counter shows one value, among these readings.
+
+        Zero if that is only the wait for its last digit under a light load.
+        """
+        if self.quantity != "counter" or not self.values[-1]:
+            return 0.0
+        rows = slice(first, None if last is None else last + 1)
+        times_s, values = self.times_s[rows], self.values[rows]
+        moves = np.flatnonzero(values[1:] != values[:-1])
+        longest_s = float(np.max(times_s[np.append(moves, -1)] - times_s[np.append(0, moves + 1)]))
+        return longest_s if longest_s and longest_s > 3 * self._digit_s else 0.0
+
+    @cached_property
+    def _digit_s(self) -> float:
+        """How long the last digit usually takes to turn, if the counter moves by single digits."""
+        steps_j = np.diff(self.values)
+        moves = np.flatnonzero(steps_j)
+        if len(moves) < 2 or usual_step(steps_j[moves]) > 1.5 * self.digit_j:
+            return 0.0
+        return usual_step(np.diff(self.times_s[moves]))
 
     def until(self, times_s: Floats) -> Floats:
         """Joules from the first reading to each time. None are added beyond the readings."""

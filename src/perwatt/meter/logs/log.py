@@ -19,6 +19,7 @@ from perwatt.meter.logs.options import LogOptions
 from perwatt.meter.logs.samples import Samples, channel, joined
 from perwatt.meter.logs.table import read_table_log
 from perwatt.reading import Missing
+from perwatt.units import show
 
 Paths = tables.FilePath | Sequence[tables.FilePath]
 
@@ -220,6 +221,12 @@ def _warnings(channels: Sequence[Channel]) -> tuple[str, ...]:
     if dead := [each.name for each in channels if not each.values.any()]:
         said.append(f"No energy at all was recorded by {', '.join(dead)}: unused, or broken.")
     for each in (each for each in channels if each.quantity == "counter"):
+        still_s = each.still_s()
+        if still_s > max(each.patience_s, (each.times_s[-1] - each.times_s[0]) / 10):
+            said.append(
+                f"{each.name} shows one value for {show(still_s, 's')}, which counts as no power. "
+                "Check that the meter was not stuck."
+            )
         steps_j = np.diff(each.values)
         if steps_j.max() > each.values[-1] / 2 and np.count_nonzero(steps_j) > 10:
             at = int(steps_j.argmax())

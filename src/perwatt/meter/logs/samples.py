@@ -44,13 +44,14 @@ def channel(samples: Samples, energy: Quantity | None) -> Channel | None:
         if (kept := _without_glitches(values)).all():
             break
         times_s, values, dropped = times_s[kept], values[kept], dropped + int(np.sum(~kept))
-    resolution_j = _last_digit(values[:1000] / samples.unit) * samples.unit * samples.is_energy
+    digit_j = _last_digit(values[:1000] / samples.unit) * samples.unit * samples.is_energy
+    resolution_j = digit_j
     steps_s = np.diff(times_s)
     period_s = usual_step(steps_s)
     lost = np.flatnonzero(steps_s > GAP_PERIODS * max(period_s, samples.instrument.update_s))
     if quantity == "counter":
         steps_j = np.diff(values)
-        resolution_j = max(resolution_j, _held_back_j(steps_j))
+        resolution_j = max(digit_j, _held_back_j(steps_j))
         lost = _resets(values, steps_j, steps_s, gaps=lost)
         values = _bridged(steps_j, steps_s, lost)
     elif quantity == "interval":  # each row is the energy since the row before
@@ -65,6 +66,7 @@ def channel(samples: Samples, energy: Quantity | None) -> Channel | None:
         lost=lost,
         period_s=period_s,
         instrument=samples.instrument,
+        digit_j=digit_j,
         resolution_j=resolution_j,
         dropped=dropped,
     )
