@@ -6,6 +6,7 @@ from typing import Any
 
 from perwatt.meter.repeats import Repeats, Spread
 from perwatt.reading import Part, Reading
+from perwatt.report.output import FORMULA
 from perwatt.units import show
 
 _LABEL = 13
@@ -16,6 +17,14 @@ _EXTREMES = 4
 def harmless(text: str) -> str:
     """`text` with control characters spelt out, so that it cannot steer a terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def csv_cell(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = harmless(value)
+    return f"'{text}" if text.lstrip().startswith(FORMULA) else text
 
 
 def origin(reading: Reading) -> str:

@@ -6,13 +6,11 @@ import json
 import shlex
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from rich.table import Table
 
 from perwatt.meter.repeats import Repeats
-from perwatt.report.output import FORMULA
-from perwatt.report.reading import harmless, labelled, origin, summary
+from perwatt.report.reading import csv_cell, harmless, labelled, origin, summary
 from perwatt.report.run_details import detail_cells, detail_rows, pairs
 from perwatt.report.terminal import table
 from perwatt.store.compare import Comparison
@@ -102,16 +100,8 @@ def runs_csv(runs: Sequence[Run]) -> str:
             "warnings": " ".join(reading.warnings),
             "details": json.dumps(row["details"]) if run.details else None,
         }
-        writer.writerow({key: _cell(value) for key, value in row.items()})
+        writer.writerow({key: csv_cell(value) for key, value in row.items()})
     return text.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if not isinstance(value, str):
-        return value
-    text = harmless(value)
-    return f"'{text}" if text.lstrip().startswith(FORMULA) else text
 
 
 def _started(run: Run, form: str) -> str:

@@ -9,8 +9,7 @@ import numpy as np
 
 from perwatt.meter.logs.analysis import LogEnergy, Row
 from perwatt.meter.logs.log import MeterLog
-from perwatt.report.output import FORMULA
-from perwatt.report.reading import harmless, labelled, origin
+from perwatt.report.reading import csv_cell, harmless, labelled, origin
 from perwatt.report.terminal import console, table
 from perwatt.units import show
 
@@ -133,8 +132,7 @@ def trace_csv(result: LogEnergy) -> str:
     writer = csv.DictWriter(text, _CSV, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for row in [*result.regions, *result.intervals] or result.meters:
-        name = harmless(row["name"])
-        writer.writerow(row | {"name": f"'{name}" if name.lstrip().startswith(FORMULA) else name})
+        writer.writerow(row | {"name": csv_cell(row["name"])})
     return text.getvalue()
 
 
