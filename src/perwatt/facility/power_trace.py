@@ -66,7 +66,6 @@ class PowerTrace:
         allowed_w = np.where(lit, node_cap_w + _SLACK * np.abs(node_cap_w), np.inf)
         if (broken := peak_w > allowed_w).any():
             counts = np.diff(first, append=len(node_w))
-            node_w[: first[0]] = 0
             above_w = node_w - np.append(np.zeros(first[0]), np.repeat(allowed_w, counts))
             over_s = mean((above_w > 0).astype(np.float64)) * length_s
             slope = meter(1.0e6, outdoor_c) / 1e6 - meter(0.0, outdoor_c) / 1e6

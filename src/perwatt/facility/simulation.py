@@ -1,6 +1,7 @@
 """The answer to one call of `simulate`: a result for each policy, and what they rest on."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Simulation:
             return None
         return by_size(work.log.jobs["start_s"].to_numpy() - work.submit_s, work.layout.nodes)
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         """What went wrong under some policy, each with its remedy."""
         return [*self._cramped(), *(w for result in self.results for w in self._warnings(result))]

@@ -12,8 +12,9 @@ from perwatt.errors import InputError
 from perwatt.facility.calibration.activity import Activity, activity_of, load_samples
 from perwatt.facility.calibration.fit import SOURCE, Fit, fit_cooling, fit_nodes, with_cooling
 from perwatt.facility.calibration.readings import Readings, read_meter
-from perwatt.facility.calibration.result import DAY_S, Calibration, Comparison, compare
+from perwatt.facility.calibration.result import Calibration, Comparison, compare
 from perwatt.facility.logs.log import JobLog
+from perwatt.facility.timetable import DAY_S
 from perwatt.facility.weather import Weather
 from perwatt.machine.description import Machine
 from perwatt.machine.figures import ASSUMED

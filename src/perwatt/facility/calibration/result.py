@@ -7,9 +7,8 @@ import numpy as np
 
 from perwatt.clock import Floats
 from perwatt.facility.calibration.readings import Readings
+from perwatt.facility.timetable import DAY_S
 from perwatt.machine.description import Machine
-
-DAY_S = 86400.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numba import int64
@@ -14,13 +14,12 @@ from perwatt.facility.engine import intake, loop, state
 from perwatt.facility.engine.resources import Resources
 from perwatt.facility.engine.state import State
 from perwatt.facility.limits import Limits
-from perwatt.facility.options import Options
+from perwatt.facility.options import Options, Policy
 from perwatt.facility.timetable import DAY_S
 from perwatt.facility.workload import Workload
 from perwatt.runtime.cache import compiled
 from perwatt.runtime.records import Struct, table
 
-_POLICIES = ("recorded", "fcfs", "easy", "conservative")
 _LOOK_AHEAD = 4  # longest jobs: one running, one promised, and room for their extensions
 _JOBS_PER_CALL = 1 << 15
 _SAMPLES_PER_CALL = 1 << 16
@@ -119,7 +118,7 @@ def _settings(options: Options, policy: str, workload: Workload) -> dict[str, An
     if options.order == "fair-share":
         order = state.BY_SHARE
     return {
-        "policy": _POLICIES.index(policy),
+        "policy": get_args(Policy).index(policy),
         "order": state.BY_AGE if policy == "recorded" else order,
         "depth": options.depth if policy == "conservative" else 1,
         "overdue": options.overdue,

@@ -1,6 +1,6 @@
 """A workload as the scheduler's tables of jobs, groups, habits and tasks."""
 
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,12 @@ from perwatt.facility.engine import state
 from perwatt.facility.engine.power import stretch
 from perwatt.facility.engine.resources import CPU_TASK, GPU_TASK, KINDS, Resources
 from perwatt.facility.engine.state import LIMIT_BANDS, NONE
-from perwatt.facility.options import Options
+from perwatt.facility.options import Options, Placement
 from perwatt.facility.watts import LOG, RUNS
 from perwatt.facility.workload import Workload
 from perwatt.runtime.records import table
 
 _SIZE_BANDS = 256
-_PLACEMENTS = ("cpu", "gpu", "first-free", "ect", "edp")
 
 
 def tables(workload: Workload, options: Options, resources: Resources) -> dict[str, Any]:
@@ -117,7 +116,7 @@ def _tasks(workload: Workload, options: Options) -> dict[str, Any]:
         "devices": devices,
         "hosts": table(state.Host, found.hosts),
         "host_count": found.hosts,
-        "placement": _PLACEMENTS.index(options.placement),
+        "placement": get_args(Placement).index(options.placement),
         "avoids_contention": not options.ignore_contention,
         **{name: size / max(found.cores - 1, 1) for name, size in CONFLICTS.items()},
     }

@@ -6,12 +6,12 @@ included, so that what is booked and released cancels exactly.
 
 from perwatt.runtime.records import Float32, Int8, Int32, Rows
 
-RECORDED, FCFS, EASY, CONSERVATIVE = range(4)
+RECORDED, FCFS, EASY, CONSERVATIVE = range(4)  # in the order of `options.Policy`
 BY_AGE, BY_RANK, BY_SHARE = range(3)
 # A job is WAITING in the queue's index, then at the FRONT if it holds a reservation. One that
 # fits under no limit to come is PARKED.
 UNSEEN, WAITING, FRONT, PARKED, BOOTING, RUNNING, DONE = range(7)
-ON_CPU, ON_GPU, FIRST_FREE, EARLIEST_END, LEAST_EDP = range(5)
+ON_CPU, ON_GPU, FIRST_FREE, EARLIEST_END, LEAST_EDP = range(5)  # and of `options.Placement`
 FINISHED, PAUSED, NEEDS_STEPS = range(3)
 
 NONE = -1
@@ -138,7 +138,6 @@ class Lane:
     waiting: int
     front: int
     oldest: int  # no earlier job is waiting
-    blocked: int
 
 
 class Group:
